@@ -1,0 +1,34 @@
+# Everything installs into .tools and .venv inside the checkout.
+BIN := .venv/bin
+UV := .tools/bin/uv
+STAGES := flows ingest modeling sandbox sql
+
+.PHONY: install demo test lint
+
+install: .venv/installed
+
+demo: install
+	$(BIN)/idtrail demo
+
+test: install
+	$(BIN)/pytest -n 2 --dist loadfile
+
+# mypy and import-linter cannot follow setuptools' package-dir, so they read a tree of links
+# laid out as the installed package is.
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	tree=$$(mktemp -d) && trap 'rm -rf "$$tree"' EXIT && \
+	cp -Rs "$(CURDIR)/idtrail" "$$tree" && \
+	for stage in $(STAGES); do cp -Rs "$(CURDIR)/$$stage" "$$tree/idtrail"; done && \
+	cd "$$tree" && \
+	"$(CURDIR)/$(BIN)/mypy" --config-file "$(CURDIR)/pyproject.toml" --cache-dir "$(CURDIR)/build/mypy" -p idtrail && \
+	"$(CURDIR)/$(BIN)/lint-imports" --config "$(CURDIR)/pyproject.toml" --no-cache
+
+$(UV):
+	python3 -m venv .tools
+	.tools/bin/pip install --quiet uv
+
+.venv/installed: pyproject.toml | $(UV)
+	$(UV) sync --quiet
+	touch $@
