@@ -102,6 +102,7 @@ def _taxa(source: Source, request: Request) -> Reply:
         and (not ranks or taxon.rank in ranks)
         and (not ids or taxon.id in ids)
     ]
+    rows.sort(key=lambda row: row["matched_term"].lower().split() != words)
     return _listing(rows, request, most=500)
 
 

@@ -44,8 +44,10 @@ def _date(text: str) -> str:
     return text
 
 
-# Key: how to read a value that is asked for, and a record's own value.
-_RANGED: dict[str, tuple[Callable[[str], Any], Callable[[Occurrence], Any]]] = {
+# How to read a value that is asked for, and a record's own value.
+_Key = tuple[Callable[[str], Any], Callable[[Occurrence], Any]]
+
+_RANGED: dict[str, _Key] = {
     "YEAR": (int, lambda o: o.record.date_part(0)),
     "MONTH": (_within(int, 1, 12), lambda o: o.record.date_part(1)),
     "DAY": (_within(int, 1, 31), lambda o: o.record.date_part(2)),
@@ -55,7 +57,7 @@ _RANGED: dict[str, tuple[Callable[[str], Any], Callable[[Occurrence], Any]]] = {
     "LAST_INTERPRETED": (_date, lambda o: gbif_time(o.last_interpreted)),
     "MODIFIED": (_date, lambda o: o.record.terms.get("modified")),
 }
-_KEYS = _RANGED | {
+_KEYS: dict[str, _Key] = _RANGED | {
     "DATASET_KEY": (str, lambda o: o.record.dataset_key),
     "GBIF_ID": (int, lambda o: o.key),
     "OCCURRENCE_ID": (str, lambda o: o.record.occurrence_id),
@@ -67,7 +69,7 @@ _KEYS = _RANGED | {
     "HAS_COORDINATE": (_one_of("TRUE", "FALSE"), lambda o: "TRUE" if o.record.point else "FALSE"),
     "HAS_GEOSPATIAL_ISSUE": (_one_of("TRUE", "FALSE"), lambda o: "FALSE"),
 }
-_COMPARISONS = {
+_COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "equals": operator.eq,
     "lessThan": operator.lt,
     "lessThanOrEquals": operator.le,
@@ -79,7 +81,8 @@ _COMPARISONS = {
 def compile_predicate(predicate: Predicate, taxonomy: Taxonomy) -> Test:
     match predicate:
         case {"type": "and" | "or" as kind, "predicates": list(parts)}:
-            tests, join = [compile_predicate(part, taxonomy) for part in parts], all if kind == "and" else any
+            tests = [compile_predicate(part, taxonomy) for part in parts]
+            join = all if kind == "and" else any
             return lambda occurrence: join(test(occurrence) for test in tests)
         case {"type": "not", "predicate": part}:
             test = compile_predicate(part, taxonomy)
