@@ -1,0 +1,1 @@
+"""Record-level misclassification models (Adjei, O'Hara, Koch & Finstad)."""

@@ -1,0 +1,133 @@
+"""A table of reports and verifications, checked and coded as numbers."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from idtrail.errors import InputError, TooFewRecordsError
+from idtrail.modeling.columns import as_flags, as_numbers, as_text, refuse_values, require_column
+from idtrail.modeling.inference.density import Floats, Ints
+from idtrail.modeling.spec import COARSER, OTHER, ModelSpec
+
+UNKNOWN = -1
+# Below this a study's rates would be little but the prior.
+MIN_VERIFIED_IN_STUDY = 10
+# Prior covariances are dense, so their cost grows with the cube of states times labels.
+_MOST_PAIRS = 5000
+
+
+@dataclass(frozen=True)
+class Records:
+    """One entry a table row. A held-out row's state is `UNKNOWN`, though it still `was_verified`."""
+
+    states: list[str]
+    labels: list[str]
+    state: Ints
+    label: Ints
+    count: Floats
+    was_verified: NDArray[np.bool_]
+    held_out: NDArray[np.bool_]
+    study_inclusion: bool
+
+    @property
+    def estimable_states(self) -> list[str]:
+        """A study sees too little of what is truly something else to give it rates. It sorts last."""
+        return self.states[:-1] if self.study_inclusion else self.states
+
+    @property
+    def matches(self) -> NDArray[np.bool_]:
+        """Whether the label is the state's own name, as (state, label)."""
+        return np.array([[state == label for label in self.labels] for state in self.states])
+
+    @property
+    def is_error(self) -> NDArray[np.bool_]:
+        """Whether the label is a wrong report of the state, as (state, label)."""
+        return ~self.matches & np.array([label != COARSER for label in self.labels])
+
+
+def read_records(table: pl.DataFrame, spec: ModelSpec) -> Records:
+    reported = as_text(require_column(table, spec.reported, "the reported names"))
+    verified = as_text(require_column(table, spec.verified, "the verified names"))
+    if table.is_empty():
+        raise TooFewRecordsError("There are no records to fit. Give a table with at least one row.")
+    refuse_values(reported, reported.is_null(), "Every record needs a report; fill it in or remove the row.")
+    count = _counts(table, spec.count)
+    held_out = pl.repeat(False, table.height, eager=True)
+    if spec.holdout is not None:
+        held_out = as_flags(require_column(table, spec.holdout, "the hold-out flags"))
+    was_verified = verified.is_not_null()
+    # From here on nothing can see a held-out state, not even the list of states.
+    verified = verified.set(held_out, None)
+
+    states = _in_order(spec.states or verified.filter(count > 0).drop_nulls().unique())
+    labels = _in_order(reported.unique())
+    if spec.study_inclusion:
+        _check_inclusion(reported, verified, was_verified, states)
+        states, labels = [*states, OTHER], [*states, *({COARSER} & set(labels)), OTHER]
+    unlisted = ~verified.is_in(states) & (count > 0)
+    refuse_values(verified, unlisted, f"The states are: {', '.join(states)}.")
+    _check_size(states, labels, int(count.filter(verified.is_not_null()).sum()), spec)
+    return Records(
+        states=states,
+        labels=labels,
+        state=_codes(verified, states),
+        label=_codes(reported, labels),
+        count=count.to_numpy(),
+        was_verified=was_verified.to_numpy(),
+        held_out=held_out.to_numpy(),
+        study_inclusion=spec.study_inclusion,
+    )
+
+
+def _counts(table: pl.DataFrame, name: str | None) -> pl.Series:
+    if name is None:
+        return pl.ones(table.height, eager=True)
+    advice = "A count must be a whole number, zero or more."
+    column = require_column(table, name, "the counts")
+    count = as_numbers(column, advice)
+    refuse_values(column, count.is_null() | (count < 0) | (count != count.floor()), advice)
+    return count
+
+
+def _in_order(names: Iterable[str]) -> list[str]:
+    return sorted(set(names), key=lambda name: (name == OTHER, name))
+
+
+def _codes(column: pl.Series, names: list[str]) -> Ints:
+    codes = column.replace_strict(names, range(len(names)), default=UNKNOWN, return_dtype=pl.Int64)
+    return codes.to_numpy()
+
+
+def _check_inclusion(
+    reported: pl.Series, verified: pl.Series, was_verified: pl.Series, states: list[str]
+) -> None:
+    labels = [*states, COARSER, OTHER]
+    refuse_values(reported, ~reported.is_in(labels), f"A study's labels are: {', '.join(labels)}.")
+    outside = ~reported.is_in(states) & (~was_verified | (verified == OTHER))
+    refuse_values(reported, outside, "A study holds only records reported or verified as one of its states.")
+
+
+def _check_size(states: list[str], labels: list[str], verified: int, spec: ModelSpec) -> None:
+    if not verified:
+        raise TooFewRecordsError(
+            "No record is verified, so mistakes cannot be told from right reports. "
+            "Verify some records, or hold fewer out."
+        )
+    if spec.study_inclusion and verified < MIN_VERIFIED_IN_STUDY:
+        raise TooFewRecordsError(
+            f"Too few records are verified: {verified}, and a fit needs {MIN_VERIFIED_IN_STUDY}. "
+            "Widen the years or the region."
+        )
+    for kind, names in (("verified", states), ("reported", labels)):
+        if len(names) < 2:
+            raise TooFewRecordsError(
+                f'Every {kind} name is "{names[0]}", and a fit needs two or more. Add records of another.'
+            )
+    if len(states) * len(labels) > _MOST_PAIRS:
+        raise InputError(
+            f"{len(states):,} states by {len(labels):,} labels is more than the {_MOST_PAIRS:,} pairs that "
+            f'a fit can take. Check the column names, or merge rare names into "{OTHER}".'
+        )
