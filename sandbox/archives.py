@@ -39,12 +39,8 @@ def darwin_core(occurrences: Sequence[Occurrence], checklist: Checklist, downloa
     meta = (
         '<archive xmlns="http://rs.tdwg.org/dwc/text/" metadata="metadata.xml">\n'
         + _described("core", "occurrence.txt", "http://rs.tdwg.org/dwc/terms/Occurrence", columns)
-        + _described(
-            "extension", "multimedia.txt", "http://rs.gbif.org/terms/1.0/Multimedia", _MULTIMEDIA.split()
-        )
-        + _described(
-            "extension", "verbatim.txt", "http://rs.tdwg.org/dwc/terms/Occurrence", _VERBATIM.split()
-        )
+        + _described("extension", "multimedia.txt", "http://rs.gbif.org/terms/1.0/Multimedia", _MULTIMEDIA.split())
+        + _described("extension", "verbatim.txt", "http://rs.tdwg.org/dwc/terms/Occurrence", _VERBATIM.split())
         + "</archive>\n"
     )
     return _zipped(

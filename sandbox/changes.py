@@ -40,9 +40,7 @@ class Changes(Past):
 
     def late_arrival(self, *, region: Where = None) -> int:
         """A record appears among old ids, last updated at least 30 days ago."""
-        old = [
-            each for each in self._ledger.observations.values() if each.created_at < self.now - 2 * _LATE_BY
-        ]
+        old = [each for each in self._ledger.observations.values() if each.created_at < self.now - 2 * _LATE_BY]
         neighbour = self._one_of(old, "observation older than 60 days")
         free_id = next(each for each in count(neighbour.id) if each not in self._ledger.observations)
         self._last_id = max(self._last_id, free_id)
@@ -74,9 +72,7 @@ class Changes(Past):
             self._crowd.act_until(self.now)
         return observation.id
 
-    def withdraw(
-        self, observation_id: int | None = None, *, by_observer: bool = False, region: Where = None
-    ) -> int:
+    def withdraw(self, observation_id: int | None = None, *, by_observer: bool = False, region: Where = None) -> int:
         """Withdraw a current identification: anyone's, or the observer's."""
         observation, identification = self._pick_identification(
             observation_id, region, lambda o, i: i.is_current and (i.user is o.observer or not by_observer)
@@ -89,9 +85,7 @@ class Changes(Past):
         observation, identification = self._pick_identification(
             observation_id,
             region,
-            lambda o, i: (
-                not i.is_hidden and i.user is not o.observer and i is not o.truth.first_identification
-            ),
+            lambda o, i: not i.is_hidden and i.user is not o.observer and i is not o.truth.first_identification,
         )
         self._ledger.hide(observation, identification, self._tick())
         return observation.id
@@ -130,26 +124,18 @@ class Changes(Past):
         observation.point = obscured(point, self._rng) if observation.is_obscured else point
         return self._save(observation)
 
-    def obscure(
-        self, observation_id: int | None = None, *, silent: bool = False, region: Where = None
-    ) -> int:
-        observation = self._pick(
-            observation_id, region, lambda each: bool(each.point) and not each.is_obscured
-        )
+    def obscure(self, observation_id: int | None = None, *, silent: bool = False, region: Where = None) -> int:
+        observation = self._pick(observation_id, region, lambda each: bool(each.point) and not each.is_obscured)
         observation.is_obscured, observation.point = True, obscured(observation.truth.point, self._rng)
         return self._save(observation, silent)
 
-    def relicense(
-        self, observation_id: int | None = None, *, silent: bool = False, region: Where = None
-    ) -> int:
+    def relicense(self, observation_id: int | None = None, *, silent: bool = False, region: Where = None) -> int:
         """Reserve an openly licensed record, or open any other. `silent` leaves `updated_at` alone."""
         observation = self._pick(observation_id, region)
         observation.license_code = None if observation.license_code in OPEN_LICENCES else "cc-by"
         return self._save(observation, silent)
 
-    def flip_captive(
-        self, observation_id: int | None = None, *, silent: bool = False, region: Where = None
-    ) -> int:
+    def flip_captive(self, observation_id: int | None = None, *, silent: bool = False, region: Where = None) -> int:
         """Turn a wild record captive, and so casual, or a captive one wild."""
         observation = self._pick(observation_id, region)
         observation.is_captive = not observation.is_captive
@@ -171,9 +157,7 @@ class Changes(Past):
     def remove_target_record(self, *, region: Where = None) -> str:
         """A publisher drops one survey record. Returns its `occurrenceID`."""
         country = self._region(region).country
-        record = self._one_of(
-            [each for each in self._survey.records if each.country == country], "survey record"
-        )
+        record = self._one_of([each for each in self._survey.records if each.country == country], "survey record")
         self._survey.records.remove(record)
         self._tick()
         return record.occurrence_id

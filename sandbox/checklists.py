@@ -50,15 +50,11 @@ class Checklist:
         name = " ".join(name.removesuffix(_AUTHORSHIP).split()).capitalize()
         taxa = sorted(self.taxonomy, key=lambda taxon: taxon.is_active)
         named = {each.name: each for each in taxa if each.rank in _RANKS and each.name[:1] == name[:1]}
-        similar = (
-            difflib.get_close_matches(name, named, n=5, cutoff=0.6) if verbose or name not in named else []
-        )
+        similar = difflib.get_close_matches(name, named, n=5, cutoff=0.6) if verbose or name not in named else []
         misspelt = difflib.get_close_matches(name, similar, n=1, cutoff=0.92)
         attempts = [("EXACT", name), *(("VARIANT", each) for each in misspelt)]
         attempts.append(("HIGHERRANK", name.partition(" ")[0]))
-        match_type, found = next(
-            (each for each in attempts[: 1 if strict else None] if each[1] in named), ("", "")
-        )
+        match_type, found = next((each for each in attempts[: 1 if strict else None] if each[1] in named), ("", ""))
         reply: dict[str, Any] = {"diagnostics": {"matchType": "NONE", "confidence": 100}, "synonym": False}
         if found:
             reply = self._matched(named[found], match_type)

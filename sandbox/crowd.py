@@ -126,9 +126,7 @@ class Crowd:
     def identifier(self, observation: Observation) -> User:
         """Someone who has not identified this record, while there is such a person."""
         taken = {each.user for each in observation.identifications}
-        return self._rng.choice(
-            [user for user in self._identifiers if user not in taken] or self._identifiers
-        )
+        return self._rng.choice([user for user in self._identifiers if user not in taken] or self._identifiers)
 
     def delete_observation(self, observation: Observation, at: datetime) -> None:
         observation.is_deleted = True

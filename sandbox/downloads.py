@@ -97,9 +97,7 @@ class Downloads:
             {
                 "key": key,
                 **({"doi": archives.download_doi(key)} if is_done else {}),
-                "license": "http://creativecommons.org/licenses/by-nc/4.0/legalcode"
-                if is_done
-                else "unspecified",
+                "license": "http://creativecommons.org/licenses/by-nc/4.0/legalcode" if is_done else "unspecified",
                 "request": download.request,
                 "created": gbif_time(download.created),
                 "modified": gbif_time(download.created),

@@ -92,9 +92,7 @@ class Faults:
         if (request.fault, request.service) != ("429", "gbif"):
             # These come from the proxies in front of both services.
             reason = "normal_throttling" if request.fault == "429" else "Simulated failure"
-            return Reply(
-                int(request.fault), f"<html><h1>{request.fault} {reason}</h1></html>".encode(), "text/html"
-            )
+            return Reply(int(request.fault), f"<html><h1>{request.fault} {reason}</h1></html>".encode(), "text/html")
         reply = json_reply(["Too many requests (simulated).", "For bulk data, request a download."], 429)
         reply.headers = {} if self.retry_after is None else {"Retry-After": str(self.retry_after)}
         return reply

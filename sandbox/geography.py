@@ -69,9 +69,7 @@ def write_rainfall(path: Path) -> None:
         west, south, east, north = region.bounds
         rows = (south < latitudes) & (latitudes < north)
         columns = (west + CELL_DEGREES < longitudes) & (longitudes < east)
-        cells[np.ix_(rows, columns)] = [
-            [rainfall_mm((x, y)) for x in longitudes[columns]] for y in latitudes[rows]
-        ]
+        cells[np.ix_(rows, columns)] = [[rainfall_mm((x, y)) for x in longitudes[columns]] for y in latitudes[rows]]
     with rasterio.open(
         path,
         "w",

@@ -129,10 +129,7 @@ def _places_by_id(source: Source, request: Request, ids: str) -> Reply:
 
 def _all_places(source: Source) -> list[dict[str, Any]]:
     """Countries, then for each an empty township of the same name, as there is a Norway in Maine."""
-    decoys = [
-        replace(place, place_id=place.place_id + 1_000_000, bounds=(-71, 44, -70, 45))
-        for place in source.places
-    ]
+    decoys = [replace(place, place_id=place.place_id + 1_000_000, bounds=(-71, 44, -70, 45)) for place in source.places]
     return [
         *(_place_json(place, place.name, admin_level=0, place_type=12) for place in source.places),
         *(_place_json(place, f"{place.name}, ME, US", admin_level=30, place_type=7) for place in decoys),

@@ -19,9 +19,7 @@ Test = Callable[[Any], object]
 _OBSERVATION_TERMS: dict[str, Callable[[IndexedObservation], Iterable[object]]] = {
     "id": lambda row: [row.id],
     "taxon_id": lambda row: row.taxon_ids,
-    "ident_taxon_id": lambda row: (
-        t for each in row.identifications if each.is_current for t in each.taxon_ids
-    ),
+    "ident_taxon_id": lambda row: (t for each in row.identifications if each.is_current for t in each.taxon_ids),
     "place_id": lambda row: row.place_ids,
     "user_id": lambda row: [row.user_id],
     "quality_grade": lambda row: [row.quality_grade],
@@ -78,9 +76,7 @@ class Page[Row]:
     rows: list[Row]
 
     def reply(self, results: object) -> Reply:
-        return json_reply(
-            {"total_results": self.total, "page": self.number, "per_page": self.size, "results": results}
-        )
+        return json_reply({"total_results": self.total, "page": self.number, "per_page": self.size, "results": results})
 
 
 def observations(index: Index, request: Request) -> Page[IndexedObservation]:
@@ -133,9 +129,7 @@ def integers(request: Request, name: str) -> set[int]:
     return set(map(int, values))
 
 
-def _search[Row](
-    index: Index, request: Request, everything: Iterable[Row], tests: list[Test], by: str
-) -> Page[Row]:
+def _search[Row](index: Index, request: Request, everything: Iterable[Row], tests: list[Test], by: str) -> Page[Row]:
     filters = frozenset((name, *values) for name, values in request.params.items() if name not in _PAGING)
     rows = index.remembered(
         ("identifications" in request.path, filters),
@@ -181,9 +175,7 @@ def _observation_ranges(request: Request) -> Iterator[Test]:
     west, south, east, north = (_number(request, name, float) for name in _BOX)
     if west is not None and south is not None and east is not None and north is not None:
         width = east - west if west <= east else east - west + 360  # across the date line
-        yield (
-            lambda row: row.point and south <= row.point[1] <= north and (row.point[0] - west) % 360 <= width
-        )
+        yield (lambda row: row.point and south <= row.point[1] <= north and (row.point[0] - west) % 360 <= width)
 
 
 def _created(request: Request, first_name: str, last_name: str) -> Iterator[Test]:

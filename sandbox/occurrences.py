@@ -98,9 +98,7 @@ def published(observation: Observation) -> Published | None:
     observer = observation.observer
     local_time = observed_at.astimezone(observation.region.time_zone).isoformat()
     improving = next(e for e in observation.identifications if e.is_current and taxon.contains(e.taxon))
-    withheld = (
-        f"Coordinate uncertainty increased to {observation.public_accuracy_m}m at the request of the observer"
-    )
+    withheld = f"Coordinate uncertainty increased to {observation.public_accuracy_m}m at the request of the observer"
     return Published(
         dataset_key=INATURALIST_DATASET,
         occurrence_id=occurrence_id(observation.id),
@@ -116,8 +114,7 @@ def published(observation: Observation) -> Published | None:
             "taxonID": str(taxon.id),
             "eventTime": local_time[11:],
             "modified": gbif_time(observation.updated_at),
-            "coordinateUncertaintyInMeters": observation.public_accuracy_m
-            and float(observation.public_accuracy_m),
+            "coordinateUncertaintyInMeters": observation.public_accuracy_m and float(observation.public_accuracy_m),
             "informationWithheld": withheld if observation.is_obscured else None,
             "recordedBy": observer.name,
             "rightsHolder": observer.name,

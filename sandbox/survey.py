@@ -50,9 +50,7 @@ class Survey:
         """Record one visit. One bird is seen on all of them, so every visit can be inferred."""
         rng = self._rng
         seen = [
-            bird
-            for bird in self._birds
-            if rng.random() < (DETECTION if bird in site.occupants else FALSE_POSITIVE)
+            bird for bird in self._birds if rng.random() < (DETECTION if bird in site.occupants else FALSE_POSITIVE)
         ]
         statuses = dict.fromkeys([self._ever_present, *seen], "PRESENT")
         if rng.random() < 0.05:
@@ -105,8 +103,7 @@ class Survey:
     def _site(self, number: int, region: Region) -> Site:
         point = region.random_point(self._rng)
         probability = {
-            bird: 1 / (1 + math.exp(-level - slope * wetness(point)))
-            for bird, (level, slope) in self._birds.items()
+            bird: 1 / (1 + math.exp(-level - slope * wetness(point))) for bird, (level, slope) in self._birds.items()
         }
         occupants = frozenset(bird for bird in probability if self._rng.random() < probability[bird])
         return Site(number, region, point, probability, occupants)

@@ -27,9 +27,7 @@ def order(http, served):
         f"{served.gbif_url}/v1/occurrence/download/request",
         (served.downloads.user, served.downloads.password),
     )
-    return lambda predicate=NORWAY, auth=login, **body: http.post(
-        url, json={"predicate": predicate, **body}, auth=auth
-    )
+    return lambda predicate=NORWAY, auth=login, **body: http.post(url, json={"predicate": predicate, **body}, auth=auth)
 
 
 @pytest.fixture
@@ -66,10 +64,7 @@ def test_a_retired_name_is_a_synonym_and_alternatives_come_on_request(match):
 
 
 def test_a_key_matches_only_in_its_own_checklist(match, search, world):
-    keys = {
-        each: match(world.target_group, checklistKey=each).json()["usage"]["key"]
-        for each in (BACKBONE, COL_XR)
-    }
+    keys = {each: match(world.target_group, checklistKey=each).json()["usage"]["key"] for each in (BACKBONE, COL_XR)}
     for checklist, key in keys.items():
         for searched in keys:
             count = search(taxonKey=key, checklistKey=searched, limit=0).json()["count"]
@@ -140,17 +135,13 @@ def test_a_download_is_prepared_then_fetched(http, order, poll, small, file_form
     assert (fetched.history[0].status_code, len(fetched.content)) == (302, states[-1]["size"])
     archive = zipfile.ZipFile(io.BytesIO(fetched.content))
     rows = table(archive, "occurrence.txt" if file_format == "DWCA" else f"{reply.text}.csv")
-    wanted = [
-        o for o in small.occurrences() if o.record.country == "NO" and o.record.event_date[:4] != "2025"
-    ]
+    wanted = [o for o in small.occurrences() if o.record.country == "NO" and o.record.event_date[:4] != "2025"]
     assert list(rows["gbifID"]) == [str(each.key) for each in wanted]
     assert rows["taxonKey"].str.starts_with("S").all()
     assert rows.width == (65 if file_format == "DWCA" else 50)
 
 
-def test_a_request_is_reused_for_two_days_and_its_file_erased_after_six_months(
-    http, order, poll, served, small
-):
+def test_a_request_is_reused_for_two_days_and_its_file_erased_after_six_months(http, order, poll, served, small):
     served.downloads.polls = 0
     key = order().text
     link = poll(key)["downloadLink"]

@@ -16,9 +16,7 @@ def get(http, services):
 def walk(http, url, **params):
     rows = []
     params |= {"order_by": "id", "order": "asc", "per_page": 200}
-    while page := http.get(url, params=params | {"id_above": rows[-1]["id"] if rows else 0}).json()[
-        "results"
-    ]:
+    while page := http.get(url, params=params | {"id_above": rows[-1]["id"] if rows else 0}).json()["results"]:
         rows += page
     return rows
 
@@ -48,9 +46,7 @@ def test_filters_count_what_they_say(get, world):
         ({"taxon_id": taxon_id}, lambda r: inside(r["taxon"])),
         (
             {"ident_taxon_id": taxon_id},
-            lambda r: any(
-                i["current"] and not i["hidden"] and inside(i["taxon"]) for i in r["identifications"]
-            ),
+            lambda r: any(i["current"] and not i["hidden"] and inside(i["taxon"]) for i in r["identifications"]),
         ),
         ({"place_id": "7016,8051"}, lambda r: r["place_ids"] in ([7016], [8051])),
         ({"swlng": 20, "swlat": 59, "nelng": -170, "nelat": 69}, lambda r: r["place_ids"] == [7020]),
@@ -101,14 +97,10 @@ def test_v2_returns_only_the_fields_asked_for(get, http, services):
     assert get("/v2/observations", fields="all").json() == get("/v1/observations").json()
 
 
-@given(
-    st.recursive(st.just({}), lambda inner: st.dictionaries(st.sampled_from(["t", "f", "a_b", "id"]), inner))
-)
+@given(st.recursive(st.just({}), lambda inner: st.dictionaries(st.sampled_from(["t", "f", "a_b", "id"]), inner)))
 def test_rison_reads_back(fields):
     def rison(node):
-        return (
-            "(" + ",".join(f"{name}:{rison(inner) if inner else '!t'}" for name, inner in node.items()) + ")"
-        )
+        return "(" + ",".join(f"{name}:{rison(inner) if inner else '!t'}" for name, inner in node.items()) + ")"
 
     assert parse_fields(rison(fields)) == fields
 
@@ -164,9 +156,7 @@ def test_recorded_versions_are_served_in_turn(http, small):
         url = f"{services.inaturalist_url}/v2/observations"
         assert len(walk(http, url, place_id=9, fields="id")) == len(old)
         recorded.update([*small.observations(), *old])
-        assert [row["id"] for row in walk(http, url, updated_since=start.isoformat(), fields="id")] == [
-            changed
-        ]
+        assert [row["id"] for row in walk(http, url, updated_since=start.isoformat(), fields="id")] == [changed]
         match = http.get(f"{services.gbif_url}/v2/species/match", params={"scientificName": small.species[0]})
         assert match.json()["diagnostics"]["matchType"] == "EXACT"
         assert http.get(f"{services.gbif_url}/v1/occurrence/search").json()["count"] == 0

@@ -116,8 +116,6 @@ def test_https_is_served_with_the_given_certificate(http, small, tmp_path):
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(tmp_path / "certificate.pem", tmp_path / "key.pem")
     with serve(small, tls=context) as services:
-        reply = http.get(
-            f"{services.gbif_url}/v1/occurrence/search", verify=str(tmp_path / "certificate.pem")
-        )
+        reply = http.get(f"{services.gbif_url}/v1/occurrence/search", verify=str(tmp_path / "certificate.pem"))
     assert reply.url.startswith("https://127.0.0.1:")
     assert reply.json()["count"] == len(small.occurrences())

@@ -57,9 +57,7 @@ def test_error_rates_can_be_set():
 
 
 def test_wrong_reports_are_verified_less_often(world):
-    grades = (
-        world.truth().group_by("first_report_is_wrong").agg((pl.col("quality_grade") == "research").mean())
-    )
+    grades = world.truth().group_by("first_report_is_wrong").agg((pl.col("quality_grade") == "research").mean())
     share = dict(grades.iter_rows())
     assert share[True] < share[False] - 0.1
 
@@ -148,9 +146,7 @@ def test_a_late_arrival_is_behind_every_watermark(small):
     observation_id = small.late_arrival()
     assert observation_id not in before
     assert observation_id < max(before)
-    assert small.truth().filter(observation_id=observation_id)["updated_at"].item() < small.now - timedelta(
-        30
-    )
+    assert small.truth().filter(observation_id=observation_id)["updated_at"].item() < small.now - timedelta(30)
 
 
 def test_a_record_moves_out_and_back(small):
@@ -214,9 +210,7 @@ def test_surveys_mostly_find_birds_where_they_live(world):
 
 def test_api_json_holds_every_surviving_observation(small, tmp_path):
     page = json.loads(small.write_api_json(tmp_path / "page.json").read_text())
-    assert [each["id"] for each in page["results"]] == list(
-        small.truth().filter(is_deleted=False)["observation_id"]
-    )
+    assert [each["id"] for each in page["results"]] == list(small.truth().filter(is_deleted=False)["observation_id"])
 
 
 @pytest.mark.parametrize(
