@@ -1,0 +1,1 @@
+"""GBIF, iNaturalist, files and rasters, turned into stored facts."""

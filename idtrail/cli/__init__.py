@@ -1,0 +1,51 @@
+"""The command line. Commands import what they need when they run, so that `--help` stays quick."""
+
+import logging
+import os
+
+import click
+
+from idtrail.cli.demo import demo
+from idtrail.cli.fit import fit
+from idtrail.cli.import_ import import_
+from idtrail.cli.init import init
+from idtrail.cli.options import workspace_option
+from idtrail.cli.query import query
+from idtrail.cli.run import run
+from idtrail.errors import IdtrailError
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except IdtrailError as error:
+            raise click.ClickException(str(error)) from error
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            where = f" ({error.filename})" if error.filename else ""
+            raise click.ClickException(
+                f"{error.strerror or error}{where}. What was stored before is unharmed."
+            ) from error
+
+
+class _Echo(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        click.echo(record.getMessage(), err=True)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[demo, fit, import_, init, query, run],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@workspace_option
+@click.version_option(package_name="idtrail")
+def main() -> None:
+    """Track what records were first reported as, and fit models that allow for the mistakes."""
+    log = logging.getLogger("idtrail")
+    log.handlers, log.propagate = [_Echo()], False
+    log.setLevel(logging.INFO)
+    # A failure is told once, by us, and not again with a traceback by each task and flow that it passes through.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")

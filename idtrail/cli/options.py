@@ -1,0 +1,26 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+
+import click
+
+
+def _remember(context: click.Context, _: click.Parameter, folder: Path | None) -> None:
+    if folder is not None:
+        context.meta["workspace"] = folder
+
+
+# Taken before the command's name or after it.
+workspace_option = click.option(
+    "-w",
+    "--workspace",
+    metavar="DIR",
+    type=click.Path(file_okay=False, path_type=Path),
+    callback=_remember,
+    expose_value=False,
+    help="The workspace. [default: here]",
+)
+
+
+def workspace_folder(default: str = ".") -> Path:
+    return Path(click.get_current_context().meta.get("workspace", default))

@@ -1,0 +1,34 @@
+"""`idtrail run`."""
+
+from pathlib import Path
+
+import click
+
+from idtrail.cli.options import workspace_folder, workspace_option
+
+
+@click.command()
+@click.option("--no-pull", is_flag=True, help="Use only what is stored, and no network.")
+@click.option("--reconcile", is_flag=True, help="Look for silent changes now, rather than when it is due.")
+@click.option("--accept-shrink", is_flag=True, help="Let through a loss of records that was held back.")
+@workspace_option
+def run(no_pull: bool, reconcile: bool, accept_shrink: bool) -> None:
+    """Pull, link, refit the regions that changed, and publish."""
+    if no_pull and (reconcile or accept_shrink):
+        raise click.UsageError("--reconcile and --accept-shrink concern the pull, so they cannot go with --no-pull.")
+    run_and_report(workspace_folder(), pull=not no_pull, reconcile=reconcile, accept_shrink=accept_shrink)
+
+
+def run_and_report(folder: Path, **options: bool) -> None:
+    from idtrail.cli.summaries import run_lines
+    from idtrail.flows import launch
+    from idtrail.steps.outcome import RunFailedError
+
+    try:
+        outcome = launch.run(folder, **options)
+    except RunFailedError as failure:
+        click.echo("\n".join(run_lines(failure.run, folder)))
+        raise
+    click.echo("\n".join(run_lines(outcome, folder)))
+    if not outcome.refits:
+        click.echo("There is no study to pull or fit. Add one to idtrail.toml.")

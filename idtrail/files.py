@@ -1,0 +1,35 @@
+"""Writing files so that a reader, or a crash, never meets half of one."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a path to write to, which replaces `path` if the block ends without an error."""
+    partial = path.with_name(f".{uuid.uuid4().hex[:8]}.partial.{path.name}")
+    try:
+        yield partial
+        move_durably(partial, path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def move_durably(source: Path, target: Path) -> None:
+    """Rename a file or a flat folder such that a power cut leaves it whole, or not there at all."""
+    for part in [*source.iterdir(), source] if source.is_dir() else [source]:
+        _flush(part)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    source.replace(target)
+    _flush(target.parent)
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,85 @@
+"""Storing files in a workspace, and publishing."""
+
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import polars as pl
+
+from idtrail.errors import InputError
+from idtrail.ingest.files import ImportAs, read_path, source_id
+from idtrail.steps.link_inputs import input_files
+from idtrail.steps.publishing import commit_and_publish
+from idtrail.store.kinds import SOURCES
+from idtrail.store.transaction import transaction
+from idtrail.workspace import SETTINGS_FILE, Workspace, example_settings
+
+
+@dataclass(frozen=True)
+class Imported:
+    path: Path
+    # None if the same file had been imported before, and so was not read again.
+    format: str | None = None
+    rows_kept: int = 0
+    rejected: dict[str, int] = field(default_factory=dict)
+
+
+def import_files(
+    paths: Iterable[str | Path] | str | Path,
+    workspace: Workspace | str | Path = ".",
+    *,
+    import_as: ImportAs = None,
+) -> list[Imported]:
+    """Store files, archives or folders and publish, making the workspace if need be.
+
+    All are stored or none is: if one cannot be read, the workspace stays as it was.
+    """
+    if import_as not in (None, "reports"):
+        raise InputError(f'Cannot import as "{import_as}". Use "reports", or nothing to go by the content.')
+    files = [Path(paths)] if isinstance(paths, str | Path) else [Path(path) for path in paths]
+    with _opened_or_made(workspace) as opened:
+        input_files(opened)
+        with transaction(opened) as staged:
+            known = _known_sources(opened)
+            results = []
+            for path in files:
+                checksum = source_id(path, import_as)
+                if checksum in known:
+                    results.append(Imported(path))
+                    continue
+                known.add(checksum)
+                intake = read_path(path, import_as, checksum, staged)
+                results.append(Imported(path, intake.format, intake.rows_kept, dict(intake.rejected)))
+            commit_and_publish(staged)
+    return results
+
+
+def _known_sources(workspace: Workspace) -> set[str]:
+    # Under the lock, since compaction may be removing batches.
+    with workspace.lock("commit"):
+        batches = [
+            workspace.batches / batch.file for batch in workspace.manifest().batches if batch.kind == SOURCES.name
+        ]
+        return {source for batch in batches for source in pl.read_parquet(batch.read_bytes())["source_id"]}
+
+
+@contextmanager
+def _opened_or_made(workspace: Workspace | str | Path) -> Iterator[Workspace]:
+    """A workspace made here has no study yet, and is removed again if the import fails."""
+    if isinstance(workspace, Workspace) or (Path(workspace) / SETTINGS_FILE).exists():
+        yield Workspace.open(workspace)
+        return
+    root = Path(workspace).resolve()
+    ours = [path for path in (*reversed(root.parents), root, root / "store") if not path.exists()][:1]
+    lines = example_settings().splitlines()
+    made = Workspace.create(root, "\n".join(line if line[:1] in ("", "#") else f"# {line}" for line in lines) + "\n")
+    try:
+        yield made
+    except BaseException:
+        if not made.manifest().batches:
+            made.settings_path.unlink()
+            for path in ours:
+                shutil.rmtree(path)
+        raise

@@ -1,0 +1,159 @@
+"""What the SQL needs besides stored facts: the settings as tables, and the work that takes geometry or rasters."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import msgspec
+import polars as pl
+
+from idtrail.database import literal
+from idtrail.errors import SettingsError
+from idtrail.ingest.layers import locate
+from idtrail.store import questions
+from idtrail.store.kinds import LOOKUPS
+from idtrail.store.manifest import Attempt
+from idtrail.store.reading import empty, newest, scan
+from idtrail.store.results import RESULTS
+from idtrail.workspace import Workspace
+
+
+def input_files(workspace: Workspace) -> dict[str, Path]:
+    """The rasters and polygons that studies use. One that should be there and is not is an error."""
+    settings = workspace.settings
+    files: dict[str, Path] = {}
+    for study in settings.studies.values():
+        files |= {f"covariates.{name}": locate(workspace, name).path for name in study.covariates}
+        for name in study.regions:
+            if polygons := settings.regions[name].polygons:
+                files[f"regions.{name}"] = path = workspace.root / polygons
+                if not path.is_file():
+                    raise SettingsError(f"regions.{name}: there is no file {path}.")
+    return files
+
+
+class LinkInputs:
+    def __init__(self, workspace: Workspace, db: duckdb.DuckDBPyConnection, scratch: Path) -> None:
+        self._workspace, self._db, self._scratch = workspace, db, scratch
+        self._settings = workspace.settings
+        self._regions = {
+            name: self._settings.regions[name] for s in self._settings.studies.values() for name in s.regions
+        }
+        answers = db.execute(f"select question, answer from {newest(LOOKUPS)}").fetchall()
+        self._answers: dict[str, Any] = {question: msgspec.json.decode(answer) for question, answer in answers}
+
+    def define(self, name: str, rows: Any, **schema: Any) -> None:
+        path = self._scratch / f"{name}.parquet"
+        table = rows if isinstance(rows, pl.DataFrame) else pl.DataFrame(list(rows), schema, orient="row")
+        with path.open("wb") as file:
+            table.write_parquet(file, compression="lz4")
+        self._db.execute(f"create temp table {name} as from {scan([path], {})}")
+
+    def define_settings(self) -> None:
+        studies = self._settings.studies.items()
+        self.define(
+            "studies",
+            [(name, *(s.years or (None, None)), s.experience_cap, s.min_age_days) for name, s in studies],
+            study=pl.String,
+            first_year=pl.Int32,
+            last_year=pl.Int32,
+            experience_cap=pl.Int64,
+            min_age_days=pl.Float64,
+        )
+        self.define(
+            "study_states",
+            [
+                (
+                    name,
+                    state,
+                    s.inaturalist_ids.get(state) or self._answers.get(questions.inaturalist_taxon(state)),
+                )
+                for name, s in studies
+                for state in s.states
+            ],
+            study=pl.String,
+            state=pl.String,
+            taxon_id=pl.Int64,
+        )
+        self.define(
+            "study_regions",
+            [(name, r) for name, s in studies for r in s.regions],
+            study=pl.String,
+            region=pl.String,
+        )
+        self.define(
+            "regions",
+            [
+                (
+                    name,
+                    r.country,
+                    r.place or self._answers.get(questions.country_place(r.country or "")),
+                    bool(r.polygons),
+                )
+                for name, r in self._regions.items()
+            ],
+            region=pl.String,
+            country=pl.String,
+            place_id=pl.Int64,
+            is_drawn=pl.Boolean,
+        )
+
+    def define_geography(self) -> None:
+        """Which outlines each study record lies in, and the covariates at its point."""
+        inside = [pl.DataFrame(schema={"record_id": pl.String, "region": pl.String})]
+        sampled = [pl.DataFrame(schema=_SAMPLED)]
+        if self._settings.studies:
+            points = self._db.sql("""
+                select record_id, longitude, latitude, coordinate_uncertainty_m, list(study) as studies
+                from study_members where latitude is not null and longitude is not null group by all
+            """).pl()
+            if len(points):
+                inside += self._inside(points)
+                sampled += self._sample(points)
+        self.define("in_outline", pl.concat(inside))
+        self.define("sampled", pl.concat(sampled))
+
+    def define_fits(self, published: list[Attempt]) -> None:
+        rows = [(fit.fit_id, fit.study, fit.region) for fit in published]
+        self.define("published_fits", rows, fit_id=pl.String, study=pl.String, region=pl.String)
+        for name, columns in RESULTS.items():
+            parts = [f"from {empty({'fit_id': pl.String} | columns)}"]
+            for fit_id, *_ in rows:
+                file = scan([self._workspace.fits / str(fit_id) / f"{name}.parquet"], columns)
+                parts.append(f"select {literal(str(fit_id))}, {', '.join(columns)} from {file}")
+            self._db.execute(f"create temp view results_{name} as {' union all '.join(parts)}")
+
+    def _inside(self, points: pl.DataFrame) -> Iterator[pl.DataFrame]:
+        for name, region in self._regions.items():
+            stored = not region.country and self._answers.get(questions.place_outline(region.place or 0))
+            if region.polygons or stored:
+                import shapely
+
+                from idtrail.ingest.regions import is_inside, read_outline
+
+                outline = (
+                    read_outline(name, region, self._workspace.root)
+                    if region.polygons
+                    else shapely.from_wkt(str(stored))
+                )
+                yield points.filter(is_inside(outline, points)).select("record_id", region=pl.lit(name))
+
+    def _sample(self, points: pl.DataFrame) -> Iterator[pl.DataFrame]:
+        for name, covariate in self._settings.covariates.items():
+            users = [study for study, settings in self._settings.studies.items() if name in settings.covariates]
+            # A layer that has not been downloaded yet is sampled after the first pull.
+            if users and (layer := locate(self._workspace, name)).path.exists():
+                from idtrail.ingest.rasters import sample_raster
+
+                at = points.filter(pl.col("studies").list.eval(pl.element().is_in(users)).list.any())
+                values = sample_raster(layer.path, f"covariates.{name}: {layer.url or layer.path}", covariate, at)
+                layer.check(name, values["value"].median())
+                yield at.hstack(values).with_columns(covariate=pl.lit(name)).select(list(_SAMPLED))
+
+
+_SAMPLED: dict[str, Any] = {
+    "record_id": pl.String,
+    "covariate": pl.String,
+    **dict.fromkeys(("value", "distance_m", "cell_size_m", "coordinate_uncertainty_m"), pl.Float64),
+}

@@ -1,0 +1,149 @@
+"""Building the database aside, and swapping it in whole."""
+
+import shutil
+import uuid
+from datetime import UTC, datetime
+from pathlib import Path
+
+import duckdb
+import polars as pl
+
+from idtrail.database import literal
+from idtrail.digest import digest
+from idtrail.files import move_durably
+from idtrail.progress import progress
+from idtrail.sql import Build, sql_version, step_count
+from idtrail.steps.link_inputs import LinkInputs, input_files
+from idtrail.store.compaction import compact
+from idtrail.store.kinds import CHANGES
+from idtrail.store.manifest import Attempt, Manifest
+from idtrail.store.reading import reading
+from idtrail.store.transaction import Transaction, transaction
+from idtrail.workspace import Workspace
+
+
+def publish(workspace: Workspace | str | Path = ".") -> bool:
+    """Bring the database up to date with the stored facts, settings and fits. Return whether it was rebuilt."""
+    workspace = Workspace.open(workspace)
+    input_files(workspace)
+    with transaction(workspace) as staged:
+        return commit_and_publish(staged)
+
+
+def commit_and_publish(staged: Transaction) -> bool:
+    """Commit staged rows together with a database that shows them. If building fails, nothing changes."""
+    workspace = staged.workspace
+    with workspace.lock("publish"):
+        _finish_swap(workspace)
+        manifest = staged.preview()
+        has_database = workspace.own_database_path.exists()
+        linked_from = _link_fingerprint(workspace, manifest.revision)
+        must_link = not has_database or linked_from != manifest.linked_from
+        published = published_fits(workspace, manifest)
+        fitted_from = digest([published, sum(batch.rows for batch in manifest.batches if batch.kind == "fits")])
+        if not must_link and fitted_from == manifest.fitted_from:
+            return False
+
+        built = staged.scratch / "built.duckdb"
+        if not must_link:
+            shutil.copyfile(workspace.own_database_path, built)
+        with reading(workspace, manifest, staged.scratch) as db:
+            build, inputs = Build(db, built), LinkInputs(workspace, db, staged.scratch)
+            changes = _link(build, inputs, db, staged, manifest) if must_link else 0
+            inputs.define_fits(published)
+            build.run("fits", lambda _: None)
+            build.close()
+
+        database_id = uuid.uuid4().hex
+        move_durably(built, _pending(workspace, database_id))
+        try:
+            # Copied now, so that a full disk is met before anything has changed.
+            copy = Path(shutil.copy2(_pending(workspace, database_id), staged.scratch / "copy.duckdb"))
+            with staged.committing() as latest:
+                latest.database_id, latest.linked_from, latest.fitted_from = (
+                    database_id,
+                    linked_from,
+                    fitted_from,
+                )
+                latest.refreshes += bool(changes)
+        except BaseException:
+            _finish_swap(workspace)
+            raise
+        _finish_swap(workspace, copy)
+        compact(workspace)
+        return True
+
+
+def published_fits(workspace: Workspace, manifest: Manifest) -> list[Attempt]:
+    """The latest converged fit of each study and region that the settings still name."""
+    studies = workspace.settings.studies
+    latest = {(fit.study, fit.region): fit for fit in manifest.fits if not fit.failed}
+    return [fit for (study, region), fit in latest.items() if study in studies and region in studies[study].regions]
+
+
+def _link(
+    build: Build, inputs: LinkInputs, db: duckdb.DuckDBPyConnection, staged: Transaction, manifest: Manifest
+) -> int:
+    """Link the records, stage what changed since the last database, and return how many changes there are."""
+    previous = staged.workspace.own_database_path
+    refresh = [(manifest.refreshes + 1, datetime.now(UTC))]
+    if previous.exists():
+        build.compare_with(previous)
+    elif manifest.refreshes:
+        refresh = []  # With the last database lost, nothing can be said of what changed.
+    inputs.define("this_refresh", refresh, refresh=pl.Int32, refreshed_at=CHANGES.columns["refreshed_at"])
+    inputs.define_settings()
+    with progress("Linking", step_count("records", "studies"), "steps") as advance:
+        build.run("records", advance)
+        inputs.define_geography()
+        build.run("studies", advance)
+    path = staged.new_file(CHANGES)
+    [(changes,)] = db.execute(f"copy new_changes to {literal(path)} (format parquet, compression zstd)").fetchall()
+    staged.add_file(CHANGES, path, changes)
+    return int(changes)
+
+
+def _link_fingerprint(workspace: Workspace, revision: int) -> str:
+    files = {
+        name: path.exists() and (path.stat().st_size, path.stat().st_mtime_ns)
+        for name, path in input_files(workspace).items()
+    }
+    settings = workspace.settings.model_dump(mode="json", include={"regions", "covariates", "studies"})
+    return digest([revision, settings, files, sql_version()])
+
+
+def _pending(workspace: Workspace, database_id: str | None) -> Path:
+    return workspace.own_database_path.with_name(f"{database_id}.pending")
+
+
+def _finish_swap(workspace: Workspace, copy: Path | None = None) -> None:
+    """Put the committed database in place, for idtrail and for analysts. This also completes a killed swap."""
+    own, theirs = workspace.own_database_path, workspace.database_path
+    if (committed := _pending(workspace, workspace.manifest().database_id)).exists():
+        committed.replace(own)
+    for abandoned in own.parent.glob("*.pending"):
+        abandoned.unlink()
+    if not own.exists():
+        return
+    _block_write_ahead_log(theirs)
+    if copy:
+        move_durably(copy, theirs)
+    elif not theirs.exists() or _stamp(theirs) != _stamp(own):
+        with workspace.scratch() as scratch:
+            move_durably(Path(shutil.copy2(own, scratch)), theirs)
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    return path.stat().st_size, path.stat().st_mtime_ns
+
+
+def _block_write_ahead_log(database: Path) -> None:
+    """Stop an analyst's writes from being replayed into a later database.
+
+    DuckDB replays whatever log lies beside a database, even one written against the file that was there
+    before. With a dangling link in its place, no log can be written, and the analyst's write fails instead.
+    """
+    log = database.with_name(f"{database.name}.wal")
+    if not log.is_symlink():
+        log.unlink(missing_ok=True)
+        log.symlink_to("read-only/attach-this-database-to-one-of-your-own")

@@ -1,0 +1,1 @@
+"""Stored facts: immutable Parquet batches, named by a manifest that is replaced atomically."""

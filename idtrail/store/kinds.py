@@ -1,0 +1,258 @@
+"""The kinds of fact that are stored, each with its columns and the key that its versions share."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+
+TIME = pl.Datetime("us", "UTC")
+PSEUDONYM = pl.UInt64
+INATURALIST_DATASET = "50c9509d-22c7-4a22-a47d-8c48425ef4a7"
+HIGHER_RANKS = ("kingdom", "phylum", "class", "order", "family", "genus")
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    columns: dict[str, Any]
+    key: tuple[str, ...] = ()
+    # SQL that puts a key's newest version first.
+    newest_first: str = "updated_at desc nulls last, fetched_at desc nulls last"
+    # Pseudonyms differ between workspaces, so they must not decide a tie. SQL to hash in their place.
+    hash_as: dict[str, str] = field(default_factory=dict)
+    # Columns that say when or how a version came, and not what it holds.
+    provenance: tuple[str, ...] = ("fetched_at", "is_imported")
+    # Columns that the source moves on with no other change. Compaction keeps the latest of such copies.
+    restamped: tuple[str, ...] = ()
+    # Bookkeeping, of which compaction keeps only the newest version.
+    keeps_versions: bool = True
+    # Whether new rows call for linking again.
+    is_linked: bool = True
+
+    @property
+    def content(self) -> list[str]:
+        return [name for name in self.columns if name not in self.provenance]
+
+    def conform(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """The rows with exactly this kind's columns. Those that a source lacks are null."""
+        if unknown := set(rows.columns) - set(self.columns):
+            raise ValueError(f"{self.name} has no column {min(unknown)}")
+        return rows.with_columns(pl.lit(None).alias(name) for name in self.columns if name not in rows).select(
+            pl.col(name).cast(dtype) for name, dtype in self.columns.items()
+        )
+
+
+IDENTIFICATION: dict[str, Any] = {
+    "identification_id": pl.Int64,
+    "identifier": PSEUDONYM,
+    "taxon_id": pl.Int64,
+    "created_at": TIME,
+    "is_current": pl.Boolean,
+    "is_hidden": pl.Boolean,
+    "is_taxon_change": pl.Boolean,
+    "is_from_suggestion": pl.Boolean,
+    "disagreement": pl.Boolean,
+}
+PHOTO: dict[str, Any] = {"photo_id": pl.Int64, "url": pl.String, "licence": pl.String}
+_PROVENANCE: dict[str, Any] = {"updated_at": TIME, "fetched_at": TIME, "is_imported": pl.Boolean}
+_POINT: dict[str, Any] = {
+    "latitude": pl.Float64,
+    "longitude": pl.Float64,
+    "coordinate_uncertainty_m": pl.Float64,
+    "is_obscured": pl.Boolean,
+    "country_code": pl.String,
+}
+
+# A version holds its whole history, so that erasing a person or a point rewrites one kind of batch.
+OBSERVATIONS = Kind(
+    "observations",
+    key=("observation_id",),
+    columns={
+        "observation_id": pl.Int64,
+        **_PROVENANCE,
+        "observer": PSEUDONYM,
+        "created_at": TIME,
+        "observed_on": pl.Date,
+        **_POINT,
+        "place_ids": pl.List(pl.Int64),
+        "is_captive": pl.Boolean,
+        "quality_grade": pl.String,
+        "licence": pl.String,
+        "taxon_id": pl.Int64,
+        "community_taxon_id": pl.Int64,
+        "is_community_computed": pl.Boolean,
+        "photos": pl.List(pl.Struct(PHOTO)),
+        # Null where the source carries no history, empty where nobody has identified the record.
+        "identifications": pl.List(pl.Struct(IDENTIFICATION)),
+    },
+    hash_as={
+        "observer": "null",
+        "identifications": "[struct_update(i, identifier := 0) for i in identifications]",
+    },
+)
+
+# A taxon has no time of its own. `updated_at` is that of the latest record it was embedded in.
+TAXA = Kind(
+    "taxa",
+    key=("taxon_id",),
+    columns={
+        "taxon_id": pl.Int64,
+        **_PROVENANCE,
+        "name": pl.String,
+        "rank": pl.String,
+        "rank_level": pl.Float64,
+        "is_active": pl.Boolean,
+        # From the root down, without the taxon itself. Null where the source gives only a name.
+        "ancestor_ids": pl.List(pl.Int64),
+        "successor_ids": pl.List(pl.Int64),
+        "higher_names": pl.List(pl.String),
+    },
+    newest_first="ancestor_ids is null, coalesce(fetched_at, updated_at) desc nulls last, is_active",
+    provenance=tuple(_PROVENANCE),
+)
+
+# `updated_at` is GBIF's lastInterpreted, the one time that every download format has.
+OCCURRENCES = Kind(
+    "occurrences",
+    key=("record_id",),
+    columns={
+        "record_id": pl.String,
+        **_PROVENANCE,
+        "gbif_id": pl.Int64,
+        "dataset_key": pl.String,
+        "observation_id": pl.Int64,
+        "observer": PSEUDONYM,
+        "event_start": pl.Date,
+        "event_end": pl.Date,
+        "date_precision": pl.String,
+        **_POINT,
+        "is_present": pl.Boolean,
+        "basis_of_record": pl.String,
+        "licence": pl.String,
+        "checklist_key": pl.String,
+        "gbif_taxon_key": pl.String,
+        "gbif_rank": pl.String,
+        **dict.fromkeys((*HIGHER_RANKS, "species"), pl.String),
+        "inaturalist_taxon_id": pl.Int64,
+        "inaturalist_name": pl.String,
+    },
+    hash_as={"observer": "null"},
+    restamped=("updated_at",),
+)
+
+# `updated_at` is when the file was last saved.
+REPORTS = Kind(
+    "reports",
+    key=("gbif_id", "observation_id"),
+    columns={
+        "gbif_id": pl.Int64,
+        "observation_id": pl.Int64,
+        **_PROVENANCE,
+        "reported_name": pl.String,
+        "verified_name": pl.String,
+    },
+)
+
+# Which items a service lists for a search of ours (a scope), so that one that leaves is noticed.
+LISTINGS = Kind(
+    "listings",
+    key=("scope", "item_id"),
+    columns={
+        "scope": pl.String,
+        "item_id": pl.Int64,
+        "fetched_at": TIME,
+        "observation_id": pl.Int64,
+        "is_listed": pl.Boolean,
+    },
+    newest_first="fetched_at desc",
+    keeps_versions=False,
+)
+
+DELETIONS = Kind(
+    "deletions",
+    key=("observation_id",),
+    columns={"observation_id": pl.Int64, "fetched_at": TIME, "is_deleted": pl.Boolean},
+    newest_first="fetched_at desc",
+)
+
+# Answers about names and places, as JSON, so that each question is asked once.
+LOOKUPS = Kind(
+    "lookups",
+    key=("question",),
+    columns={"question": pl.String, "fetched_at": TIME, "answer": pl.String},
+    newest_first="fetched_at desc",
+)
+
+SOURCES = Kind(
+    "sources",
+    columns={
+        "source_id": pl.String,
+        "name": pl.String,
+        "format": pl.String,
+        "stored_at": TIME,
+        "rows_read": pl.Int64,
+        "rows_kept": pl.Int64,
+        "rows_rejected": pl.Int64,
+        "doi": pl.String,
+    },
+)
+
+REJECTED_ROWS = Kind(
+    "rejected_rows",
+    columns={"source_id": pl.String, "row_number": pl.Int64, "stated_id": pl.String, "reason": pl.String},
+)
+
+CHANGES = Kind(
+    "changes",
+    columns={
+        "refresh": pl.Int32,
+        "refreshed_at": TIME,
+        "record_id": pl.String,
+        "change": pl.String,
+        "before": pl.String,
+        "after": pl.String,
+    },
+    is_linked=False,
+)
+
+FITS = Kind(
+    "fits",
+    columns={
+        "fit_id": pl.String,
+        "study": pl.String,
+        "region": pl.String,
+        "model": pl.String,
+        "fitted_at": TIME,
+        "fingerprint": pl.String,
+        "converged": pl.Boolean,
+        "problem": pl.String,
+        "method": pl.String,
+        "records": pl.Int64,
+        "verified_records": pl.Int64,
+        "wrong_reports": pl.Int64,
+        "min_ess": pl.Float64,
+        "max_rhat": pl.Float64,
+        "pareto_k": pl.Float64,
+        "divergences": pl.Int64,
+        "inference_seconds": pl.Float64,
+        "seed": pl.Int64,
+    },
+    is_linked=False,
+)
+
+KINDS = {
+    kind.name: kind
+    for kind in (
+        OBSERVATIONS,
+        TAXA,
+        OCCURRENCES,
+        REPORTS,
+        LISTINGS,
+        DELETIONS,
+        LOOKUPS,
+        SOURCES,
+        REJECTED_ROWS,
+        CHANGES,
+        FITS,
+    )
+}

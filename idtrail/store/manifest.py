@@ -1,0 +1,71 @@
+"""The one file that says what a workspace holds. A fact exists once the manifest names its batch."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from idtrail.errors import WorkspaceError
+from idtrail.files import replacing
+
+FORMAT_VERSION = 1
+
+
+class Batch(msgspec.Struct, frozen=True):
+    kind: str
+    file: str
+    rows: int
+
+
+class Attempt(msgspec.Struct, frozen=True):
+    """One try at fitting a study in a region."""
+
+    study: str
+    region: str
+    fingerprint: str
+    fit_id: str | None = None
+    problem: str | None = None
+    failed: bool = False
+
+    def is_of(self, other: "Attempt") -> bool:
+        """Whether both are of the same study and region."""
+        return (self.study, self.region) == (other.study, other.region)
+
+
+class Manifest(msgspec.Struct):
+    format: int = FORMAT_VERSION
+    batches: list[Batch] = []
+    # Rises with every commit of facts that linking reads. Compaction leaves it alone.
+    revision: int = 0
+    # Where each pull has got to. They move in the same commit as the rows they account for.
+    cursors: dict[str, Any] = {}
+    # The latest attempt for each study and region, and the fits whose folders are kept, oldest first.
+    attempts: list[Attempt] = []
+    fits: list[Attempt] = []
+    # What the published database was built from.
+    database_id: str | None = None
+    linked_from: str | None = None
+    fitted_from: str | None = None
+    refreshes: int = 0
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+def read_manifest(path: Path) -> Manifest:
+    content = path.read_bytes()
+    try:
+        version = msgspec.json.decode(content, type=_Versioned).format
+        if version > FORMAT_VERSION:
+            raise WorkspaceError(
+                f"{path} is in format {version}, and this idtrail reads up to format {FORMAT_VERSION}. Upgrade idtrail."
+            )
+        return msgspec.json.decode(content, type=Manifest)
+    except msgspec.DecodeError as error:
+        raise WorkspaceError(f"{path} is damaged ({error}). Restore the workspace from a copy.") from error
+
+
+def write_manifest(manifest: Manifest, path: Path) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(msgspec.json.format(msgspec.json.encode(manifest), indent=1))

@@ -1,0 +1,23 @@
+"""The tables in a fit's folder that the database shows."""
+
+from typing import Any
+
+import polars as pl
+
+_INTERVAL: dict[str, Any] = {"lower": pl.Float64, "upper": pl.Float64}
+
+RESULTS: dict[str, dict[str, Any]] = {
+    "parameters": {
+        **dict.fromkeys(("process", "state", "label", "term"), pl.String),
+        **dict.fromkeys(("mean", "sd"), pl.Float64),
+        **_INTERVAL,
+    },
+    "confusion": {
+        "experience": pl.Int32,
+        "state": pl.String,
+        "label": pl.String,
+        "mean": pl.Float64,
+        **_INTERVAL,
+    },
+    "states": {"record_id": pl.String, "state": pl.String, "probability": pl.Float64},
+}

@@ -1,0 +1,123 @@
+"""Text cells as numbers, flags and times, in the spellings that spreadsheets and R leave them in.
+
+Each gives null for a cell that it cannot read, so that a caller can tell those from empty ones.
+"""
+
+import polars as pl
+
+from idtrail.errors import InputError
+
+_ISO_TIME = (
+    r"^(?<date>\d{4}-\d\d-\d\d)(?:[T ](?<minute>\d\d:\d\d)(?<second>:\d\d(?:\.\d+)?)?)?"
+    r" ?(?:Z|UTC|GMT|(?<hours>[+-]\d\d):?(?<minutes>\d\d)?)?$"
+)
+_LOCAL_TIME = r"^(?<a>\d{1,4})[./ -](?<b>\d{1,2}|[A-Za-z]{3,9})[./ -](?<c>\d{1,4})\.?(?:,? (?<clock>\d.*))?$"
+_NAMED_MONTH_FIRST = r"^([A-Za-z]{3,9})\.? (\d{1,2}),? (\d{4})"
+_CLOCK = r"(?i)^(?<h>\d{1,2})[:.](?<m>\d\d)(?:[:.](?<s>\d\d))? ?(?<half>[ap]m)?"
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_FLAGS = dict.fromkeys(["true", "t", "yes", "y", "1"], True) | dict.fromkeys(["false", "f", "no", "n", "0"], False)
+
+
+def identifier(cell: pl.Expr) -> pl.Expr:
+    """A positive whole number with all its digits. `3.92E+09` has lost some, and is not read."""
+    grouped = cell.str.contains(r"^\d{1,3}([,. \u00a0\u202f']\d{3}){2,}$")
+    digits = pl.when(grouped).then(cell.str.replace_all(r"\D", "")).otherwise(cell.str.replace(r"[.,]0{1,2}$", ""))
+    value = digits.cast(pl.Int64, strict=False)
+    return pl.when(value > 0).then(value)
+
+
+def number(cell: pl.Expr) -> pl.Expr:
+    """A finite number with a decimal point or a decimal comma."""
+    value = cell.str.replace_many([",", "\u2212", "\u00a0", "\u202f"], [".", "-", "", ""]).cast(
+        pl.Float64, strict=False
+    )
+    return pl.when(value.is_finite()).then(value)
+
+
+def metres(cell: pl.Expr) -> pl.Expr:
+    """A distance. Nobody measures one to the millimetre, so the comma in `27,400` marks thousands."""
+    is_grouped = cell.str.contains(r"^[1-9]\d{0,2}(,\d{3})+(\.\d+)?$")
+    return number(pl.when(is_grouped).then(cell.str.replace_all(",", "", literal=True)).otherwise(cell))
+
+
+def flag(cell: pl.Expr) -> pl.Expr:
+    return cell.str.to_lowercase().replace_strict(_FLAGS, default=None, return_dtype=pl.Boolean)
+
+
+def iso_times(cells: pl.Series) -> pl.Series:
+    """ISO 8601 dates or times, of any precision, in UTC. One without an offset is taken as UTC."""
+    times = cells.str.to_datetime("%+", time_unit="us", time_zone="UTC", strict=False)
+    if times.null_count() == cells.null_count():
+        return times
+    part = pl.first().str.extract_groups(_ISO_TIME).struct
+    defaults = {"minute": "00:00", "second": ":00", "hours": "+00", "minutes": "00"}
+    spelt = pl.format("{}T{}{}{}:{}", part["date"], *(part[name].fill_null(text) for name, text in defaults.items()))
+    return (
+        cells.to_frame()
+        .select(spelt.str.to_datetime("%+", time_unit="us", time_zone="UTC", strict=False))
+        .to_series()
+        .alias(cells.name)
+    )
+
+
+class Calendar:
+    """Reads the dates of one file, and remembers whether it puts the day or the month first."""
+
+    def __init__(self, file: object) -> None:
+        self._file = file
+        self._day_first: bool | None = None
+
+    def learn(self, *columns: pl.Series) -> None:
+        """Take the order from any cell that can be read only one way."""
+        for cells in columns:
+            if self._day_first is None:
+                parts = _local_parts(cells).filter(~pl.col("year_first") & ~pl.col("is_named"))
+                if (parts["a"] > 12).any() or parts["is_dotted"].any():
+                    self._day_first = True
+                elif (parts["b"] > 12).any():
+                    self._day_first = False
+
+    def times(self, cells: pl.Series, *, guess_nothing: bool = False) -> pl.Series:
+        """Dates or times in UTC. A cell that could be read two ways is an error, or null with `guess_nothing`."""
+        times = iso_times(cells)
+        if times.null_count() == cells.null_count():
+            return times
+        self.learn(cells)
+        parts = _local_parts(cells)
+        a, b, c, year_first = pl.col("a"), pl.col("b"), pl.col("c"), pl.col("year_first")
+        unclear = ~year_first & ~pl.col("is_named") & (a != b) & (self._day_first is None)
+        if not guess_nothing and len(examples := parts.filter(unclear)["cell"]):
+            raise InputError(
+                f'{self._file}: "{examples[0]}" in column {cells.name} could have the day or the month first. '
+                "Save dates as 2024-12-31."
+            )
+        day_first = pl.col("is_named") | bool(self._day_first)
+        clock = pl.col("clock").str.extract_groups(_CLOCK).struct
+        hour, half = clock["h"].cast(pl.Int32), clock["half"].str.to_lowercase()
+        spelt = pl.format(
+            "{}-{}-{} {}:{}:{}",
+            # Spreadsheets read a two-digit year below 30 as this century's.
+            pl.when(year_first).then(a).when(c < 30).then(c + 2000).when(c < 100).then(c + 1900).otherwise(c),
+            pl.when(year_first | day_first).then(b).otherwise(a),
+            pl.when(year_first).then(c).when(day_first).then(a).otherwise(b),
+            pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm")).fill_null(0),
+            clock["m"].fill_null("0"),
+            clock["s"].fill_null("0"),
+        ).str.to_datetime("%Y-%m-%d %H:%M:%S", time_unit="us", time_zone="UTC", strict=False)
+        return times.fill_null(parts.select(pl.when(~unclear).then(spelt)).to_series())
+
+
+def _local_parts(cells: pl.Series) -> pl.DataFrame:
+    cell = pl.col("cell")
+    part = cell.str.replace(_NAMED_MONTH_FIRST, "${2} ${1} ${3}").str.extract_groups(_LOCAL_TIME).struct
+    named = part["b"].str.slice(0, 3).str.to_lowercase().replace_strict(_MONTHS, range(1, 13), default=None)
+    return cells.to_frame("cell").with_columns(
+        a=part["a"].cast(pl.Int32),
+        b=pl.coalesce(part["b"].cast(pl.Int32, strict=False), named),
+        c=part["c"].cast(pl.Int32),
+        clock=part["clock"],
+        year_first=part["a"].str.len_chars() == 4,
+        is_named=named.is_not_null(),
+        # No common locale writes the month first with dots.
+        is_dotted=cell.str.contains(r"^\d{1,2}\.\d{1,2}\."),
+    )

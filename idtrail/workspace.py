@@ -1,0 +1,161 @@
+"""A workspace: the folder that holds settings, stored facts, fits and the published database."""
+
+import secrets
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import resources
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, Self
+
+from filelock import FileLock, Timeout
+
+from idtrail.errors import WorkspaceError
+from idtrail.files import replacing
+from idtrail.store.manifest import Manifest, read_manifest, write_manifest
+
+if TYPE_CHECKING:
+    from idtrail.settings import Settings
+
+SETTINGS_FILE = "idtrail.toml"
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+
+    @classmethod
+    def open(cls, folder: "str | Path | Workspace" = ".") -> "Workspace":
+        """The workspace in a folder. Settings are read when first used, and then stay as read."""
+        if isinstance(folder, Workspace):
+            return folder
+        workspace = cls(Path(folder).resolve())
+        if not workspace.settings_path.is_file():
+            raise WorkspaceError(
+                f"{workspace.root} is not a workspace: it has no {SETTINGS_FILE}. "
+                "Name one with -w, or make one with `idtrail init`."
+            )
+        workspace.manifest()
+        return workspace
+
+    @classmethod
+    def create(cls, folder: str | Path = ".", settings: str | None = None) -> Self:
+        """Make a workspace with the given settings, by default a commented example: the gull study."""
+        workspace = cls(Path(folder).resolve())
+        if workspace.settings_path.exists():
+            raise WorkspaceError(f"{workspace.settings_path} already exists. Edit it, or name another folder.")
+        workspace.root.mkdir(parents=True, exist_ok=True)
+        with replacing(workspace.settings_path) as partial:
+            partial.write_text(example_settings() if settings is None else settings, encoding="utf-8")
+        workspace._prepare()
+        return workspace
+
+    @property
+    def settings_path(self) -> Path:
+        return self.root / SETTINGS_FILE
+
+    @property
+    def database_path(self) -> Path:
+        """The database that analysts open."""
+        return self.root / "idtrail.duckdb"
+
+    @property
+    def store(self) -> Path:
+        return self.root / "store"
+
+    @property
+    def own_database_path(self) -> Path:
+        """idtrail's copy of the database, which no analyst's connection can lock."""
+        return self.store / "database" / "current.duckdb"
+
+    @property
+    def batches(self) -> Path:
+        return self.store / "batches"
+
+    @property
+    def fits(self) -> Path:
+        return self.root / "fits"
+
+    @property
+    def cache(self) -> Path:
+        return self.root / "cache"
+
+    @cached_property
+    def settings(self) -> "Settings":
+        from idtrail.settings import load_settings
+
+        return load_settings(self.settings_path)
+
+    def manifest(self) -> Manifest:
+        path = self.store / "manifest.json"
+        if path.exists():
+            return read_manifest(path)
+        if any(self.batches.glob("*.parquet")):
+            raise WorkspaceError(f"{path} is missing, though there are stored batches. Restore it from a copy.")
+        return Manifest()
+
+    def pseudonym_key(self) -> bytes:
+        self._prepare()
+        path = self.store / "pseudonym.key"
+        if not path.exists():
+            raise WorkspaceError(f"{path} is missing, so observers could not be recognised. Restore it from a copy.")
+        return path.read_bytes()
+
+    def lock(self, job: Literal["commit", "pull", "publish", "refit"]) -> FileLock:
+        """A lock that dies with its process. Only `commit` guards data; the rest stop work being doubled."""
+        return FileLock(self.store / "locks" / job)
+
+    @contextmanager
+    def committing(self) -> Iterator[Manifest]:
+        """Yield the manifest to edit. It is written, and what it no longer names removed, on a clean exit."""
+        self._prepare()
+        with self.lock("commit"):
+            manifest = self.manifest()
+            yield manifest
+            write_manifest(manifest, self.store / "manifest.json")
+            _keep_only(self.batches, {batch.file for batch in manifest.batches})
+            _keep_only(self.fits, {fit.fit_id for fit in manifest.fits})
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A folder on the workspace's own disk for work in progress. Those of dead processes are cleared."""
+        parent = self.store / "scratch"
+        folder = parent / uuid.uuid4().hex
+        in_use = FileLock(folder / "in-use")
+        with self.lock("commit"):
+            for other in parent.glob("*/"):
+                with suppress(Timeout), FileLock(other / "in-use", blocking=False):
+                    shutil.rmtree(other, ignore_errors=True)
+            in_use.acquire()
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+            in_use.release()
+
+    def _prepare(self) -> None:
+        """Give a folder that holds only settings its key and its manifest."""
+        path = self.store / "manifest.json"
+        if path.exists():
+            return
+        with self.lock("commit"):
+            manifest = self.manifest()
+            if not path.exists():
+                with replacing(self.store / "pseudonym.key") as partial:
+                    partial.touch(mode=0o640)
+                    partial.write_bytes(secrets.token_bytes(32))
+                write_manifest(manifest, path)
+
+
+def example_settings() -> str:
+    return resources.files("idtrail").joinpath("template.toml").read_text(encoding="utf-8")
+
+
+def _keep_only(folder: Path, names: set[str] | set[str | None]) -> None:
+    """Remove superseded entries, and those of a commit that died. Entries that idtrail did not name stay."""
+    for entry in folder.glob("*-" + "[0-9a-f]" * 12 + "*"):
+        if entry.name not in names:
+            shutil.rmtree(entry) if entry.is_dir() else entry.unlink()

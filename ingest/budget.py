@@ -1,0 +1,42 @@
+"""A day's allowance of requests, shared by every region and remembered across restarts."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from idtrail.errors import ServiceError
+
+
+class BudgetSpentError(ServiceError):
+    """Today's requests are used up. Nothing is wrong: the next pull goes on from here."""
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Each request appends one byte to the day's file, which survives a kill with no locking or parsing."""
+
+    folder: Path
+    per_day: int
+
+    @property
+    def spent(self) -> int:
+        return self._today.stat().st_size if self._today.exists() else 0
+
+    def check(self) -> None:
+        if self.spent >= self.per_day:
+            raise BudgetSpentError(
+                f"Today's {self.per_day:,} iNaturalist requests are spent. The next run after 00:00 UTC goes on from here."
+            )
+
+    def spend(self) -> None:
+        today = self._today
+        if not today.exists():
+            self.folder.mkdir(parents=True, exist_ok=True)
+            for earlier in self.folder.iterdir():
+                earlier.unlink()
+        with today.open("ab") as tally:
+            tally.write(b".")
+
+    @property
+    def _today(self) -> Path:
+        return self.folder / datetime.now(UTC).date().isoformat()

@@ -1,0 +1,1 @@
+"""GBIF: searches, downloads, download files and name matching."""

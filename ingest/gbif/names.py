@@ -1,0 +1,41 @@
+"""Matching a name to a GBIF taxon key, with pygbif: https://techdocs.gbif.org/en/openapi/v1/species."""
+
+import importlib
+from typing import Any
+from unittest import mock
+from urllib.parse import urlsplit
+
+from idtrail.errors import SettingsError
+from idtrail.ingest.http import Client
+
+
+def match_name(client: Client, name: str, checklist_key: str) -> str:
+    """The key of the accepted taxon with exactly this name or synonym."""
+    return accepted_key(name, _name_backbone(client, scientificName=name, checklistKey=checklist_key, verbose=True))
+
+
+def accepted_key(name: str, match: dict[str, Any]) -> str:
+    usage = match.get("usage", {})
+    diagnostics = match.get("diagnostics", {})
+    how = diagnostics.get("matchType", "NONE")
+    # The Catalogue of Life labels some right matches HIGHERRANK, such as Aves, so the name decides.
+    if how in ("EXACT", "HIGHERRANK") and usage.get("canonicalName", "").casefold() == name.casefold():
+        return str(match.get("acceptedUsage", usage)["key"])
+    found = [usage, *(other.get("usage", {}) for other in diagnostics.get("alternatives", []))]
+    candidates = [f"{u['name']} ({u.get('rank', 'unranked').lower()}, key {u['key']})" for u in found if u][:8]
+    verdict = {"NONE": "no single match", "HIGHERRANK": "only a higher taxon"}.get(how, "only a fuzzy match")
+    raise SettingsError(
+        f'GBIF has {verdict} for "{name}". Candidates: {"; ".join(candidates) or "none"}. '
+        f'Correct the name, or pick one in the study with gbif_keys = {{ "{name}" = "KEY" }}.'
+    )
+
+
+def _name_backbone(client: Client, **arguments: object) -> dict[str, Any]:
+    """pygbif has no setting for its address, time limit or retries, so its one network call is replaced."""
+    module = importlib.import_module("pygbif.species.name_backbone")
+
+    def get(url: str, params: dict[str, Any]) -> dict[str, Any]:
+        return client.get(urlsplit(url).path, {k: v for k, v in params.items() if v is not None}, dict[str, Any])
+
+    with mock.patch.object(module, "gbif_GET", get):
+        return dict(module.name_backbone(**arguments))

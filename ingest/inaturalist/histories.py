@@ -1,0 +1,107 @@
+"""Storing pulled observations, and fetching by id the records and taxa that no search of ours returns."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime, timedelta
+
+import msgspec
+import polars as pl
+
+from idtrail.database import packaged_sql
+from idtrail.errors import ServiceError
+from idtrail.ingest.http import Params
+from idtrail.ingest.inaturalist.api import PAGE_SIZE, Api
+from idtrail.ingest.inaturalist.records import Observation, observation_rows, taxon_rows
+from idtrail.ingest.mirror import Mirror
+from idtrail.progress import progress
+from idtrail.store.kinds import DELETIONS, OBSERVATIONS, TAXA
+from idtrail.store.reading import newest
+
+
+class _Since(msgspec.Struct, omit_defaults=True):
+    since: datetime | None = None
+
+
+class Histories:
+    def __init__(self, api: Api, mirror: Mirror, overlap: timedelta) -> None:
+        self.api = api
+        self.mirror = mirror
+        self.overlap = overlap
+        # The records fetched in this pull, which need not be fetched again.
+        self.fresh: set[int] = set()
+        self.deleted = set(mirror.query(f"select observation_id from {newest(DELETIONS)} where is_deleted").to_series())
+
+    def keep(self, records: Sequence[Observation]) -> set[int]:
+        """Hold records for the next checkpoint, and return their ids."""
+        if not records:
+            return set()
+        observations, taxa = observation_rows(records, self.mirror.pseudonyms, None)
+        if observations["observation_id"].has_nulls() or observations["identifications"].is_null().all():
+            raise ServiceError(
+                "iNaturalist sent records without the fields that were asked for. Nothing was taken from them."
+            )
+        self.mirror.keep(OBSERVATIONS, observations)
+        self.mirror.keep(TAXA, taxa)
+        ids = set(observations["observation_id"])
+        self.fresh |= ids
+        self._mark(ids & self.deleted, is_deleted=False)
+        return ids
+
+    def refetch(self, ids: Collection[int]) -> None:
+        """Fetch records by id. Those that do not come were deleted, for iNaturalist says nothing else."""
+        wanted = set(ids) - self.fresh
+        absent: set[int] = set()
+        with progress("iNaturalist records by id", len(wanted)) as advance:
+            for records, missing in self.api.by_id(wanted):
+                advance(len(self.keep(records)) + len(missing))
+                absent |= missing - self.deleted
+                # Settled as we go, or a spent budget would have the same records asked for every day.
+                if len(absent) >= PAGE_SIZE:
+                    self._confirm(absent)
+                self.mirror.checkpoint_if_due()
+            self._confirm(absent)
+
+    def follow(self, ids: Collection[int]) -> None:
+        """Fetch those of these records that changed since this was last called."""
+        cursor = self.mirror.cursor("inaturalist/followed", _Since)
+        started = self.api.client.time
+        wanted = set(ids) - self.fresh - self.deleted
+        for records, _ in self.api.by_id(wanted, self.changed_since(cursor.since)):
+            self.keep(records)
+            self.mirror.checkpoint_if_due()
+        if ids:
+            cursor.since = started
+
+    def changed_since(self, time: datetime | None) -> Params:
+        # A time that iNaturalist cannot parse is ignored without a word, so this one has no "+" to escape.
+        return {"updated_since": f"{time - self.overlap:%Y-%m-%dT%H:%M:%SZ}"} if time else {}
+
+    def fetch_missing(self, listed: Collection[int]) -> None:
+        """Fetch the history of each listed or imported record that has none, or one older than the record."""
+        self.mirror.checkpoint()
+        lacking = self.mirror.query(
+            packaged_sql(__package__, "lacking_histories"),
+            listed=pl.DataFrame({"observation_id": list(listed)}, {"observation_id": pl.Int64}),
+        )
+        self.refetch(set(lacking.to_series()) - self.deleted)
+
+    def fetch_missing_taxa(self) -> None:
+        """Fetch taxa that records refer to and do not embed: community taxa, species of subspecies, successors."""
+        self.mirror.checkpoint()
+        unknown = self.mirror.listing("inaturalist/unknown taxa")
+        wanted = set(self.mirror.query(packaged_sql(__package__, "lacking_taxa")).to_series()).difference(unknown.items)
+        with progress("iNaturalist taxa", len(wanted), "taxa") as advance:
+            for taxa in self.api.taxa(wanted):
+                self.mirror.keep(TAXA, taxon_rows(taxa, None))
+                wanted -= {taxon.id for taxon in taxa}
+                advance(len(taxa))
+        unknown.add(dict.fromkeys(wanted))
+
+    def _confirm(self, absent: set[int]) -> None:
+        for records, missing in self.api.confirm_absent(absent) if absent else ():
+            self.keep(records)
+            self._mark(missing, is_deleted=True)
+        absent.clear()
+
+    def _mark(self, ids: set[int], *, is_deleted: bool) -> None:
+        self.mirror.keep(DELETIONS, pl.DataFrame({"observation_id": sorted(ids)}).with_columns(is_deleted=is_deleted))
+        (self.deleted.update if is_deleted else self.deleted.difference_update)(ids)

@@ -1,0 +1,113 @@
+"""Typed objects from a JSON array or sequence of any size, in bounded memory."""
+
+import codecs
+import io
+import re
+from collections.abc import Callable, Iterator
+from typing import IO
+
+import msgspec
+import numpy as np
+
+from idtrail.errors import InputError
+from idtrail.tabular.source import Source
+
+BLOCK_BYTES = 2 << 20
+# A page of 200 full iNaturalist records is about 7 MB.
+MAX_OBJECT_BYTES = 256 << 20
+
+
+def is_json(head: bytes) -> bool:
+    text = head.removeprefix(codecs.BOM_UTF8).translate(None, b"\0\xff\xfe")
+    return re.match(rb'\s*(\[\s*[{\]]|\{\s*["}])', text) is not None
+
+
+def json_objects[T](source: Source, kind: type[T]) -> Iterator[T]:
+    """The top-level objects of a file. One that is not a `kind` raises `msgspec.ValidationError`."""
+    with source.open() as stream:
+        try:
+            yield from _decode(_utf8_blocks(stream, source.head(3)), kind, source)
+        except msgspec.ValidationError:
+            raise
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            # The decoder's offset counts from the start of a block, which tells the user nothing.
+            cause = "it ends within a record" if "truncated" in str(error) else re.sub(r" \(byte \d+\)", "", str(error))
+            raise InputError(f"{source} is truncated or damaged: {cause}. Download or copy it again.") from error
+        except RecursionError as error:
+            raise InputError(f"{source} nests far deeper than any real record does.") from error
+
+
+def _utf8_blocks(stream: IO[bytes], head: bytes) -> Callable[[], bytes]:
+    """A function that reads the next block. PowerShell's `>` writes UTF-16, and Notepad a byte-order mark."""
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        text = io.TextIOWrapper(stream, encoding="utf-16")
+        return lambda: text.read(BLOCK_BYTES).encode()
+    if head == codecs.BOM_UTF8:
+        stream.read(3)
+    return lambda: stream.read(BLOCK_BYTES)
+
+
+def _decode[T](read: Callable[[], bytes], kind: type[T], source: Source) -> Iterator[T]:
+    """Decode block by block, cutting each after its last whole top-level object."""
+    block = read().lstrip()
+    is_array = block.startswith(b"[")
+    array = msgspec.json.Decoder(list[kind], strict=False)  # type: ignore[valid-type]
+    sequence = msgspec.json.Decoder(kind, strict=False)
+    ends = ObjectEnds()
+    # One object to a line is the common case, and needs no scan.
+    is_lines = not is_array and re.match(rb"\{[^\n]*\}\s*\n\{", block) is not None
+    pending = bytearray()
+    stand_ins = 0
+    while block:
+        found = block.rfind(b"\n") + 1 if is_lines else ends.last_in(block)
+        end = len(pending) + found
+        pending += block
+        if found and is_array:
+            yield from array.decode(pending[:end] + b"]")[stand_ins:]
+            # What is left starts with a comma or the closing bracket, so an empty object goes before it.
+            pending[:end], stand_ins = b"[{}", 1
+        elif found:
+            yield from sequence.decode_lines(pending[:end])
+            del pending[:end]
+        if len(pending) > MAX_OBJECT_BYTES:
+            raise InputError(
+                f"{source} holds a single JSON object of over {MAX_OBJECT_BYTES >> 20} MB. "
+                "Save the records as an array, or one to a line."
+            )
+        block = read()
+    yield from array.decode(pending)[stand_ins:] if is_array else sequence.decode_lines(pending)
+
+
+class ObjectEnds:
+    """Finds where top-level objects end in JSON that arrives in blocks. Braces within strings do not count."""
+
+    def __init__(self) -> None:
+        self._depth = 0
+        self._in_string = 0
+        self._is_escaped = False
+
+    def last_in(self, block: bytes) -> int:
+        """The offset just past the last top-level object that ends in this block, or 0."""
+        text = np.frombuffer(block, np.uint8)
+        is_quote = text == ord('"')
+        escaped = 0 if self._is_escaped else -1
+        is_quote[:1] &= not self._is_escaped
+        for backslash in np.flatnonzero(text == ord("\\")).tolist():
+            if backslash != escaped:
+                escaped = backslash + 1
+                is_quote[escaped : escaped + 1] = False
+        self._is_escaped = escaped == len(text)
+
+        braces = np.flatnonzero((text == ord("{")) | (text == ord("}")))
+        # Whether an odd number of quotes lies before each brace, and before the end of the block.
+        between = np.bitwise_xor.reduceat(
+            np.concatenate([[False], is_quote, [False]]).view(np.uint8), np.append(0, braces + 1)
+        )
+        in_string = np.bitwise_xor.accumulate(between) ^ self._in_string
+        self._in_string = int(in_string[-1])
+        braces = braces[in_string[:-1] == 0]
+        depth = self._depth + np.cumsum(np.where(text[braces] == ord("{"), 1, -1))
+        if len(depth):
+            self._depth = int(depth[-1])
+        ends = braces[depth == 0]
+        return int(ends[-1]) + 1 if len(ends) else 0

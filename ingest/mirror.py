@@ -1,0 +1,150 @@
+"""The store as a pull sees it: what is already held, and checkpoints that add only what is new."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Any, cast
+
+import duckdb
+import msgspec
+import polars as pl
+
+from idtrail.database import literal
+from idtrail.store.kinds import LISTINGS, LOOKUPS, TIME, Kind
+from idtrail.store.pseudonyms import Pseudonyms
+from idtrail.store.reading import define_views, newest, reading
+from idtrail.store.transaction import Transaction, transaction
+from idtrail.workspace import Workspace
+
+# About half a minute of iNaturalist pages, which is the most that a kill can cost.
+CHECKPOINT_ROWS = 5_000
+
+
+@contextmanager
+def mirroring(workspace: Workspace) -> Iterator["Mirror"]:
+    with transaction(workspace) as staged, reading(workspace, workspace.manifest(), staged.scratch) as db:
+        yield Mirror(staged, db)
+
+
+class Mirror:
+    def __init__(self, staged: Transaction, db: duckdb.DuckDBPyConnection) -> None:
+        self.scratch = staged.scratch
+        self.pseudonyms = Pseudonyms(staged.workspace.pseudonym_key())
+        self.stored: Counter[str] = Counter()
+        self._staged = staged
+        self._db = db
+        self._waiting: dict[str, tuple[Kind, list[pl.DataFrame]]] = {}
+        self._saved_cursors: dict[str, Any] = staged.workspace.manifest().cursors
+        self._cursors: dict[str, msgspec.Struct] = {}
+        self._listings: dict[str, Listing] = {}
+        self._answers: dict[str, str] = dict(db.sql(f"select question, answer from {newest(LOOKUPS)}").fetchall())
+
+    def cursor[C: msgspec.Struct](self, name: str, kind: type[C]) -> C:
+        """A cursor to edit in place. Each checkpoint saves it, so move it only after keeping its rows."""
+        return cast("C", self._cursors.setdefault(name, msgspec.convert(self._saved_cursors.get(name, {}), kind)))
+
+    def listing(self, scope: str) -> "Listing":
+        if scope not in self._listings:
+            held = self.query(
+                f"select item_id, observation_id from {newest(LISTINGS, in_scopes([scope]))} where is_listed"
+            )
+            self._listings[scope] = Listing(self, scope, held)
+        return self._listings[scope]
+
+    def recall[T](self, question: str, kind: type[T], ask: Callable[[], T]) -> T:
+        """The stored answer to a question, which is asked only if there is none."""
+        if question not in self._answers:
+            self.remember(question, ask())
+        return msgspec.json.decode(self._answers[question], type=kind)
+
+    def remember(self, question: str, answer: object) -> None:
+        self._answers[question] = msgspec.json.encode(answer).decode()
+        self.keep(LOOKUPS, pl.DataFrame({"question": [question], "answer": [self._answers[question]]}))
+
+    def keep(self, kind: Kind, rows: pl.DataFrame) -> None:
+        """Hold rows for the next checkpoint, as fetched now."""
+        if rows.is_empty():
+            return
+        stamps = {"fetched_at": pl.lit(datetime.now(UTC), TIME), "is_imported": pl.lit(False)}
+        rows = rows.with_columns(stamp.alias(name) for name, stamp in stamps.items() if name in kind.columns)
+        self._waiting.setdefault(kind.name, (kind, []))[1].append(kind.conform(rows))
+
+    def query(self, sql: str, **tables: pl.DataFrame) -> pl.DataFrame:
+        """Query the `stored_<kind>` views as of the last checkpoint, and any frames given by name."""
+        for name, table in tables.items():
+            self._db.register(name, table.to_arrow())
+        return cast("pl.DataFrame", self._db.sql(sql).pl())
+
+    def checkpoint_if_due(self, rows: int = 0) -> None:
+        if any(sum(map(len, frames)) >= (rows or CHECKPOINT_ROWS) for _, frames in self._waiting.values()):
+            self.checkpoint()
+
+    def checkpoint(self) -> None:
+        """Commit the new rows together with the cursors. With neither, nothing is written."""
+        fresh = [(kind, self._unseen(kind, pl.concat(frames))) for kind, frames in self._waiting.values()]
+        self._waiting = {}
+        cursors = {name: msgspec.json.decode(msgspec.json.encode(cursor)) for name, cursor in self._cursors.items()}
+        moved = {name: cursor for name, cursor in cursors.items() if cursor != self._saved_cursors.get(name, {})}
+        if not moved and all(rows.is_empty() for _, rows in fresh):
+            return
+        for kind, rows in fresh:
+            self._staged.add(kind, rows)
+            self.stored[kind.name] += len(rows)
+        with self._staged.committing() as manifest:
+            manifest.cursors |= moved
+        self._saved_cursors = manifest.cursors
+        define_views(self._db, self._staged.workspace, manifest)
+
+    def _unseen(self, kind: Kind, rows: pl.DataFrame) -> pl.DataFrame:
+        """The rows that say something other than their key's newest stored version does."""
+        if not kind.key:
+            return rows
+        key = ", ".join(kind.key)
+        content = ", ".join(f'"{name}"' for name in kind.content)
+        held = newest(kind, f"(from stored_{kind.name} semi join pulled using ({key}))")
+        return self.query(
+            f"""
+            with versions as (
+                select *, row({content}) as content, false as is_pulled from {held}
+                union all by name
+                select *, row({content}) as content, true as is_pulled from pulled
+            )
+            select * exclude (content, is_pulled) from versions
+            qualify is_pulled and content is distinct from
+                lag(content) over (partition by {key} order by is_pulled, fetched_at)
+            """,
+            pulled=rows,
+        )
+
+
+class Listing:
+    """The items that a service lists for one of our searches, each with the observation that it calls for."""
+
+    def __init__(self, mirror: Mirror, scope: str, held: pl.DataFrame) -> None:
+        self.scope = scope
+        self.items: dict[int, int | None] = dict(held.iter_rows())
+        self._mirror = mirror
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def observation_ids(self) -> set[int]:
+        return {observation_id for observation_id in self.items.values() if observation_id is not None}
+
+    def add(self, items: dict[int, int | None]) -> None:
+        new = {item: wanted for item, wanted in items.items() if self.items.get(item, 0) != wanted}
+        self.items |= new
+        self._keep(new, is_listed=True)
+
+    def remove(self, items: Iterable[int]) -> None:
+        self._keep({item: self.items.pop(item) for item in items}, is_listed=False)
+
+    def _keep(self, items: dict[int, int | None], *, is_listed: bool) -> None:
+        rows = pl.DataFrame({"item_id": list(items), "observation_id": pl.Series(items.values(), dtype=pl.Int64)})
+        self._mirror.keep(LISTINGS, rows.with_columns(scope=pl.lit(self.scope), is_listed=is_listed))
+
+
+def in_scopes(scopes: Iterable[str]) -> str:
+    """SQL for the stored listings of some scopes."""
+    return f"(from stored_listings where scope in ({', '.join(map(literal, scopes)) or 'null'}))"

@@ -1,0 +1,19 @@
+-- A taxon that is known only by name gets a negative id. Such ids are never published.
+create or replace temp macro stand_in_id(name) as -1 - (hash(lower(name)) >> 1)::bigint;
+
+create or replace temp macro real_id(id) as if(id > 0, id, null);
+
+create or replace temp macro pseudonym(person) as lpad(lower(hex(person)), 16, '0');
+
+-- Where taxon a lies relative to taxon b. A lineage includes the taxon itself.
+create or replace temp macro relation(a, a_lineage, b, b_lineage) as case
+    when a is null or b is null then null
+    when a = b then 'same'
+    when list_contains(a_lineage, b) then 'below'
+    when list_contains(b_lineage, a) then 'above'
+    else 'off'
+end;
+
+-- iNaturalist moves an obscured point at random within a cell of 0.2 degrees: up to that cell's diagonal.
+create or replace temp macro honest_uncertainty_m(stated_m, is_obscured, latitude) as
+    if(is_obscured and coalesce(stated_m, 0) < 20000, round(22240 * sqrt(1 + cos(radians(latitude)) ** 2)), stated_m);

@@ -1,0 +1,108 @@
+"""Runs the SQL files in order into a new database file."""
+
+from collections.abc import Callable
+from importlib import resources
+from pathlib import Path
+
+import duckdb
+
+from idtrail.database import literal, packaged_sql
+from idtrail.digest import digest
+from idtrail.errors import WorkspaceError
+from idtrail.sql.descriptions import tables
+from idtrail.store.kinds import DELETIONS, LISTINGS, OBSERVATIONS, OCCURRENCES, TAXA
+from idtrail.store.reading import newest
+
+# Each stage lists its files in order. A name under tables/ is published. One under steps/ is a temporary
+# table, or a view if it is too wide to be worth holding.
+STAGES = {
+    "records": """
+        gone repeated_observations merged_observations current_observations deleted_identifications
+        observations identifications photos occurrences
+        gbif_taxa known_taxa taxon_names taxonomy lifted_taxa taxa
+        first_reports opinions imported_reports name_owners records experience linked verifications
+        sources rejected_rows new_changes changes
+        study_taxa study_members
+    """,
+    "studies": "region_members study_records covariates",
+    "fits": "fits parameters confusion_probabilities state_probabilities",
+}
+VIEWS = {"current_observations", "records", "linked"}
+# DuckDB 2.0's own format opens in no 1.x client.
+STORAGE_VERSION = "v1.0.0"
+
+
+class Build:
+    """Builds into `path`, on a connection that has the `stored_<kind>` views.
+
+    The caller defines the inputs that are not stored facts before the stage that reads them: `studies`,
+    `study_states`, `study_regions`, `regions` and `this_refresh` for "records"; `in_outline` and `sampled`
+    for "studies"; and `published_fits` and the `results_*` views for "fits".
+    """
+
+    def __init__(self, db: duckdb.DuckDBPyConnection, path: Path) -> None:
+        self._db = db
+        db.execute(f"attach {literal(path)} as db (storage_version '{STORAGE_VERSION}')")
+        db.execute(packaged_sql("idtrail.sql", "macros"))
+        repeated = "from stored_observations semi join repeated_observations using (observation_id)"
+        self._newest = {
+            "gone": {f"newest_{kind.name}": newest(kind) for kind in (DELETIONS, LISTINGS, OCCURRENCES, TAXA)},
+            "merged_observations": {
+                "newest_full": newest(OBSERVATIONS, f"({repeated} where identifications is not null)"),
+                "newest_bare": newest(OBSERVATIONS, f"({repeated} where identifications is null)"),
+            },
+        }
+        self._previous = "db"
+
+    def compare_with(self, previous: Path) -> None:
+        """Work out `changes` against this earlier database. Without one, every record is new."""
+        self._db.execute(f"attach {literal(previous)} as previous (read_only)")
+        self._previous = "previous"
+
+    def run(self, stage: str, advance: Callable[[int], None]) -> None:
+        for name in STAGES[stage].split():
+            for view, sql in self._views_before(name).items():
+                self._db.execute(f"create temp view {view} as from {sql}")
+            if name in tables():
+                self._publish(name)
+            else:
+                form = "view" if name in VIEWS else "table"
+                self._db.execute(f"create temp {form} {name} as {packaged_sql('idtrail.sql', f'steps/{name}')}")
+            advance(1)
+
+    def close(self) -> None:
+        self._db.execute("detach db")
+
+    def _views_before(self, name: str) -> dict[str, str]:
+        if name != "new_changes":
+            return self._newest.get(name, {})
+        return {
+            f"previous_{table}": f"{self._previous}.{table} where {self._previous == 'previous'}"
+            for table in ("verifications", "identifications")
+        }
+
+    def _publish(self, name: str) -> None:
+        table = tables()[name]
+        self._db.execute(f"create or replace table db.{name} as {packaged_sql('idtrail.sql', f'tables/{name}')}")
+        if table.checked_key:
+            twice = self._db.execute(
+                f"select {table.checked_key} from db.{name} group by all having count(*) > 1"
+            ).fetchone()
+            if twice:
+                raise WorkspaceError(
+                    f"Linking gave {name} two rows for {twice}, so nothing was published. This is a fault in idtrail."
+                )
+        comments = [f"comment on table db.{name} is {literal(table.description)}"]
+        comments += [f'comment on column db.{name}."{c}" is {literal(text)}' for c, text in table.columns.items()]
+        self._db.execute(f"begin; {'; '.join(comments)}; commit")
+
+
+def step_count(*stages: str) -> int:
+    return sum(len(STAGES[stage].split()) for stage in stages)
+
+
+def sql_version() -> str:
+    """Changes when the SQL or its descriptions do, so that an upgrade links again."""
+    package = resources.files("idtrail.sql")
+    files = [file for folder in (package, package / "steps", package / "tables") for file in folder.iterdir()]
+    return digest({file.name: file.read_text("utf-8") for file in files if file.name.endswith((".sql", ".toml"))})

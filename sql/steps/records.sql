@@ -1,0 +1,49 @@
+-- One row a record, whichever sources it came through. iNaturalist is fresher than GBIF, and goes first.
+with sourced as (
+    select
+        coalesce(g.record_id, 'inat:' || o.observation_id) as record_id,
+        coalesce(o.observation_id, g.observation_id) as observation_id,
+        g.gbif_id,
+        g.dataset_key,
+        coalesce(o.observer, name_owners.observer, g.observer) as observer,
+        coalesce(o.has_history, false) as has_history,
+        o.created_at as uploaded_at,
+        -- An export may lack the date or the point. A record from the API that lacks them has none to show.
+        coalesce(o.has_history, false) or o.latitude is not null or coalesce(o.is_obscured, false) as has_own_point,
+        coalesce(o.observed_on, if(g.date_precision = 'day', g.event_start, null)) as observed_on,
+        coalesce(year(o.observed_on), if(year(g.event_start) = year(g.event_end), year(g.event_start), null))::integer as year,
+        coalesce(o.observed_on, g.event_start) as earliest_date,
+        if(has_own_point, o.latitude, g.latitude) as latitude,
+        if(has_own_point, o.longitude, g.longitude) as longitude,
+        if(has_own_point, o.coordinate_uncertainty_m, g.coordinate_uncertainty_m) as coordinate_uncertainty_m,
+        if(has_own_point, o.is_obscured, g.is_obscured) as is_obscured,
+        -- GBIF's country is out of date once the record has moved farther than obscuring moves it.
+        coalesce(
+            o.country_code,
+            if(abs(o.latitude - g.latitude) > 0.25 or abs(o.longitude - g.longitude) > 0.25, null, g.country_code)
+        ) as country_code,
+        o.is_captive,
+        coalesce(o.quality_grade, if(g.observation_id is not null, 'research', null)) as quality_grade,
+        if(o.has_history, o.licence, coalesce(o.licence, g.licence)) as licence,
+        if(o.has_history, o.taxon_id, coalesce(o.taxon_id, g.inaturalist_taxon_id)) as shown_taxon_id,
+        g.gbif_name
+    from db.observations as o
+    full join (from db.occurrences where is_present) as g on g.observation_id = o.observation_id
+    left join name_owners on name_owners.name_observer = g.observer
+),
+
+standing as (
+    from sourced anti join (from gone where reason = 'deleted') using (observation_id)
+    union all
+    -- A centre's own verdict outlives the record upstream.
+    from sourced
+    semi join (from gone where reason = 'deleted') using (observation_id)
+    semi join imported_reports using (record_id)
+)
+
+select * exclude (has_own_point) from standing
+union all by name
+select record_id, observation_id, gbif_id, false as has_history
+from imported_reports
+anti join (select record_id from db.occurrences where is_present) using (record_id)
+anti join db.observations using (observation_id)

@@ -1,0 +1,20 @@
+select
+    observation_id,
+    pseudonym(observer) as observer,
+    created_at,
+    updated_at,
+    observed_on,
+    latitude,
+    longitude,
+    honest_uncertainty_m(coordinate_uncertainty_m, is_obscured, latitude) as coordinate_uncertainty_m,
+    is_obscured,
+    country_code,
+    place_ids,
+    is_captive,
+    quality_grade,
+    licence,
+    taxon_id,
+    community_taxon_id,
+    is_community_computed,
+    identifications is not null as has_history
+from current_observations
