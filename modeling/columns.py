@@ -4,9 +4,7 @@ import polars as pl
 
 from idtrail.errors import InputError
 
-_FLAGS = dict.fromkeys(("1", "true", "t", "yes", "y"), True) | dict.fromkeys(
-    ("0", "false", "f", "no", "n"), False
-)
+_FLAGS = dict.fromkeys(("1", "true", "t", "yes", "y"), True) | dict.fromkeys(("0", "false", "f", "no", "n"), False)
 
 
 def find_column(table: pl.DataFrame, name: str) -> pl.Series | None:
@@ -20,9 +18,7 @@ def find_column(table: pl.DataFrame, name: str) -> pl.Series | None:
 def require_column(table: pl.DataFrame, name: str, role: str) -> pl.Series:
     column = find_column(table, name)
     if column is None:
-        raise InputError(
-            f'The table has no column "{name}" for {role}. Its columns are: {", ".join(table.columns)}.'
-        )
+        raise InputError(f'The table has no column "{name}" for {role}. Its columns are: {", ".join(table.columns)}.')
     return column
 
 

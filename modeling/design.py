@@ -13,7 +13,7 @@ from idtrail.modeling.columns import as_numbers, as_text, find_column, refuse_va
 from idtrail.modeling.formula import CheckedFormula, parse_formula
 from idtrail.modeling.inference.density import Floats
 
-INTERCEPT = "Intercept"
+_MOST_LEVELS = 100
 # A column whose spread is below this share of its mean is constant but for rounding.
 _CONSTANT = 1e-10
 
@@ -64,8 +64,8 @@ def build_design(formula: str, table: pl.DataFrame, counts: Floats) -> tuple[Des
     encoder = _Encoder(parse_formula(formula), table)
     raw, incomplete = encoder.encode(table)
     values = np.ma.masked_invalid(raw.to_numpy())
-    centre = np.ma.average(values, axis=0, weights=counts).filled(0)
-    scale = np.sqrt(np.ma.average((values - centre) ** 2, axis=0, weights=counts).filled(0))
+    centre = np.ma.filled(np.ma.average(values, axis=0, weights=counts), 0)
+    scale = np.sqrt(np.ma.filled(np.ma.average((values - centre) ** 2, axis=0, weights=counts), 0))
     kept = scale > _CONSTANT * np.abs(centre)
     kept[0], centre[0], scale[0] = True, 0, 1
     names = list(raw.columns[kept])
@@ -91,6 +91,8 @@ class _Encoder:
             if name in formula.categorical:
                 self._levels[name] = present.unique(maintain_order=True).to_list() or [""]
                 self._stand_ins[name] = self._levels[name][0]
+                if (levels := len(self._levels[name])) > _MOST_LEVELS:
+                    raise InputError(f"C({name}) has {levels:,} levels. Merge them into {_MOST_LEVELS} or fewer.")
             else:
                 self._stand_ins[name] = present[len(present) // 2] if len(present) else 1.0
 

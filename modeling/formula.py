@@ -41,6 +41,8 @@ def parse_formula(text: str) -> CheckedFormula:
             raise ValueError("only a right-hand side is needed")
         if "1" not in map(str, parsed):
             raise ValueError("the intercept cannot be removed")
+        if "Intercept" in map(str, parsed):
+            raise ValueError("the name Intercept is taken, so rename that column")
         categorical: set[str] = set()
         term_columns = {
             str(term): set[str]().union(*(_factor_columns(factor, categorical) for factor in term.factors))
@@ -77,8 +79,8 @@ def _factor_columns(factor: Any, categorical: set[str]) -> set[str]:
                 return columns(operand)
             case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]) if isinstance(op, _OPERATORS):
                 return columns(left, right)
-            case ast.BinOp(left, ast.Pow(), ast.Constant(int(power) | float(power))) if (
-                power <= _HIGHEST_POWER and (base := columns(left))
+            case ast.BinOp(left, ast.Pow(), ast.Constant(int(power) | float(power))) if power <= _HIGHEST_POWER and (
+                base := columns(left)
             ):
                 return base
             case ast.Call(ast.Name("C"), [ast.Name() as column], []):

@@ -11,21 +11,15 @@ from idtrail.modeling import MODELS, PRIORS, ModelSpec
 
 @click.command(context_settings={"show_default": True})
 @click.argument("table", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option(
-    "--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="Folder for the results."
-)
+@click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="Folder for the results.")
 @click.option("--model", type=click.Choice(MODELS), default=ModelSpec.model, help="The model to fit.")
 @click.option("--ecology", default="", metavar="FORMULA", help='Covariates of the true state: "x1 + x2".')
 @click.option("--classification", default="", metavar="FORMULA", help="Covariates of the mistakes.")
 @click.option("--reported", default=ModelSpec.reported, metavar="COLUMN", help="The first report.")
-@click.option(
-    "--verified", default=ModelSpec.verified, metavar="COLUMN", help="The true state; empty where unknown."
-)
+@click.option("--verified", default=ModelSpec.verified, metavar="COLUMN", help="The true state; empty where unknown.")
 @click.option("--count", metavar="COLUMN", help="How many records each row stands for.")
 @click.option("--holdout", metavar="COLUMN", help="1 or true on rows to treat as unverified and predict.")
-@click.option(
-    "--priors", type=click.Choice(PRIORS), default=ModelSpec.priors, help="Ours, or those of Adjei et al."
-)
+@click.option("--priors", type=click.Choice(PRIORS), default=ModelSpec.priors, help="Ours, or those of Adjei et al.")
 @click.option("--seed", type=click.IntRange(min=0), default=ModelSpec.seed, help="Seed for the sampler.")
 def fit(table: Path, out: Path, **options: Any) -> None:
     """Fit a misclassification model to a table of reported and verified names."""

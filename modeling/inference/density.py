@@ -37,9 +37,7 @@ class CompiledFamily:
 class Density:
     """A compiled family with its data. `start` gives each free variable's shape and a plausible value."""
 
-    def __init__(
-        self, family: CompiledFamily, data: Mapping[str, NDArray[Any]], start: Mapping[str, Floats]
-    ) -> None:
+    def __init__(self, family: CompiledFamily, data: Mapping[str, NDArray[Any]], start: Mapping[str, Floats]) -> None:
         self._family = family
         # The machine code trusts its arguments, so their types are settled here.
         self._data = []

@@ -57,16 +57,16 @@ class Diagnostics:
         }
 
 
-def diagnose(parts: Sequence[tuple[float, Draws, Floats]]) -> Diagnostics:
-    """Judge a mixture from each part's probability, draws and (draw, quantity) values.
+def diagnose(parts: Sequence[tuple[float, Draws]]) -> Diagnostics:
+    """Judge a mixture from each part's probability and draws.
 
     Effective sizes combine as a harmonic mean, which errs low. The rest is the worst of any part.
     """
     return Diagnostics(
-        method="+".join(sorted({draws.method for _, draws, _ in parts})),
-        ess=1 / np.sum([share / draws.ess(values) for share, draws, values in parts], axis=0),
-        rhat=np.fmax.reduce([draws.rhat(values) for _, draws, values in parts]),
-        pareto_k=max((draws.pareto_k for _, draws, _ in parts if draws.pareto_k is not None), default=None),
-        divergences=sum(draws.divergences for _, draws, _ in parts),
-        probability_error=max(share * (1 - share) * draws.log_evidence_error for share, draws, _ in parts),
+        method="+".join(sorted({draws.method for _, draws in parts})),
+        ess=1 / np.sum([share / draws.ess for share, draws in parts], axis=0),
+        rhat=np.fmax.reduce([draws.rhat for _, draws in parts]),
+        pareto_k=max((draws.pareto_k for _, draws in parts if draws.pareto_k is not None), default=None),
+        divergences=sum(draws.divergences for _, draws in parts),
+        probability_error=max(share * (1 - share) * draws.log_evidence_error for share, draws in parts),
     )

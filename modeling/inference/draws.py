@@ -1,5 +1,6 @@
 """Equally weighted posterior draws, and how far to trust them."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,21 +17,23 @@ NUTS = "nuts"
 
 @dataclass(frozen=True)
 class Draws:
-    """`DRAWS` points from one density, chain after chain, with the log of its integral.
+    """`DRAWS` draws from one density, chain after chain, with the log of its integral.
 
-    Importance sampling resamples its proposals, so points repeat: `origin` says which proposal each is.
+    Importance sampling resamples its proposals, so draws repeat: `origin` says which proposal each is.
     """
 
     method: str
-    points: Floats
+    values: Floats  # (draw, quantity)
     log_evidence: float
     log_evidence_error: float
     origin: Ints | None = None
     pareto_k: float | None = None
     divergences: int = 0
 
-    def ess(self, values: Floats) -> Floats:
-        """The effective sample size of each column of (draw, quantity)."""
+    @functools.cached_property
+    def ess(self) -> Floats:
+        """The effective sample size of each quantity."""
+        values = self.values
         varies = np.ptp(values, axis=0) > 0
         ess = np.full(values.shape[1], float(DRAWS))
         if self.origin is None:
@@ -42,8 +45,10 @@ class Draws:
             ess[varies] = DRAWS * squares.sum(axis=0) / (repeats @ squares)
         return ess
 
-    def rhat(self, values: Floats) -> Floats:
-        """The rank-normalised R-hat of each column; NaN without chains to compare."""
+    @property
+    def rhat(self) -> Floats:
+        """The rank-normalised R-hat of each quantity; NaN without chains to compare."""
+        values = self.values
         rhat = np.full(values.shape[1], np.nan)
         if self.origin is None:
             varies = np.ptp(values, axis=0) > 0

@@ -1,5 +1,7 @@
 """Pareto-smoothed importance sampling (Vehtari et al. 2024) from a Student-t fitted to the posterior."""
 
+from collections.abc import Callable
+
 import numpy as np
 from arviz_stats.base import array_stats
 from scipy import special, stats
@@ -10,68 +12,60 @@ from idtrail.modeling.inference.mode import Gaussian
 
 # Both checks are needed: a k of 0.65 has been seen with 67 effective draws.
 MAX_PARETO_K = 0.7
-MIN_EFFECTIVE_DRAWS = 2000
+MIN_EFFECTIVE_DRAWS = 1000
 _MOST_BATCHES = 8
-# Of 10, 20, 50 and 100, the middle two gave the most reliable weights on 10 to 60 parameters.
+# Shares of effective draws in the first batch: keep the proposal above one, and give up below the other.
+_GOOD_START = 0.7
+_HOPELESS_START = 0.01
+# Tried from 10 to 100 on 7 to 58 parameters: fewer waste draws, and more raise Pareto k.
 _DEGREES_OF_FREEDOM = 30
-# Each round's step and sample size: long steps to travel, then short ones to average out the noise.
-_ROUNDS = ((0.5, 1), (0.5, 1), (0.5, 1), (0.5, 1), (0.4, 2), (0.3, 2), (0.25, 2), (0.2, 2))
-_CLOSE_ENOUGH = 0.25
 
 
-def refine(density: Density, gaussian: Gaussian, rng: np.random.Generator) -> Gaussian:
-    """Move a normal approximation from the mode to the bulk, by natural-gradient variational steps.
-
-    Rare events skew a posterior. On the gulls this raises the share of effective draws from 4% to 35%.
-    """
-    size = len(gaussian.mean)
-    for step, effort in _ROUNDS:
-        half = rng.normal(size=(effort * max(50, 2 * size), size))
-        standard = np.concatenate([half, -half])
-        gradients = density.gradients(gaussian.colour(standard)) @ gaussian.factor
-        if not np.isfinite(gradients).all():
-            break
-        # The slope of the gradients on the draws estimates the mean Hessian (Stein's lemma).
-        hessian = np.linalg.solve(standard.T @ standard, standard.T @ gradients)
-        curvature, axes = np.linalg.eigh(-(hessian + hessian.T) / 2)
-        # One draw far up a steep wall must not throw the approximation away, hence the limits.
-        curvature = curvature.clip(0.25, 6)
-        stretch = axes / np.sqrt(1 + step * (curvature - 1))
-        pull = gradients.mean(axis=0)
-        shift = stretch @ (step * pull @ stretch).clip(-1, 1)
-        gaussian = Gaussian(gaussian.colour(shift), gaussian.factor @ stretch)
-        if pull @ pull + (np.log(curvature) ** 2).sum() / 2 < _CLOSE_ENOUGH:
-            break
-    return gaussian
-
-
-def importance_sample(density: Density, gaussian: Gaussian, rng: np.random.Generator) -> Draws | None:
-    """Resampled draws, or None if the weights fail their check."""
-    size = len(gaussian.mean)
-    proposal = stats.multivariate_t(np.zeros(size), df=_DEGREES_OF_FREEDOM, seed=rng)
-    points, log_ratios = np.empty((0, size)), np.empty(0)
-    for batch in range(1, _MOST_BATCHES + 1):
-        standard = proposal.rvs(DRAWS).reshape(DRAWS, size)
-        points = np.concatenate([points, gaussian.colour(standard)])
-        ratios = density.logp(points[-DRAWS:]) - proposal.logpdf(standard) + gaussian.log_volume
-        log_ratios = np.concatenate([log_ratios, ratios])
-        if not np.isfinite(log_ratios.max()):
-            return None
-        weights, pareto_k = _smooth(log_ratios)
-        effective = 1 / (weights @ weights)
-        if effective >= MIN_EFFECTIVE_DRAWS or effective / batch * _MOST_BATCHES < MIN_EFFECTIVE_DRAWS:
-            break
-    if not (effective >= MIN_EFFECTIVE_DRAWS and pareto_k < MAX_PARETO_K):
+def importance_sample(
+    density: Density, gaussian: Gaussian, quantities: Callable[[Floats], Floats], rng: np.random.Generator
+) -> Draws | None:
+    """Resampled draws, or None if the weights fail their check. Every quantity needs enough draws."""
+    standard, log_ratios = _propose(density, gaussian, rng)
+    weights = special.softmax(log_ratios)
+    efficiency = 1 / (weights @ weights) / DRAWS
+    if not efficiency > _HOPELESS_START:
         return None
-    origin = systematic_resample(weights, rng)
-    return Draws(
-        method=IMPORTANCE,
-        points=points[origin],
-        log_evidence=float(special.logsumexp(log_ratios) - np.log(len(log_ratios))),
-        log_evidence_error=float(effective**-0.5),
-        origin=origin,
-        pareto_k=pareto_k,
-    )
+    if efficiency < _GOOD_START:
+        gaussian = _widen(gaussian, standard, weights)
+        standard, log_ratios = _propose(density, gaussian, rng)
+    while True:
+        weights, pareto_k = _smooth(log_ratios)
+        origin = systematic_resample(weights, rng)
+        points = gaussian.colour(standard[origin])
+        draws = Draws(
+            method=IMPORTANCE,
+            values=quantities(points),
+            log_evidence=float(special.logsumexp(log_ratios) - np.log(len(log_ratios))),
+            log_evidence_error=float(np.sqrt(weights @ weights)),
+            origin=origin,
+            pareto_k=pareto_k,
+        )
+        if min(float(draws.ess.min()), 1 / float(weights @ weights)) >= MIN_EFFECTIVE_DRAWS:
+            return draws if pareto_k < MAX_PARETO_K else None
+        if len(log_ratios) >= _MOST_BATCHES * DRAWS:
+            return None
+        more, their_ratios = _propose(density, gaussian, rng)
+        standard, log_ratios = np.concatenate([standard, more]), np.concatenate([log_ratios, their_ratios])
+
+
+def _propose(density: Density, gaussian: Gaussian, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """A batch of whitened proposals and their log importance ratios."""
+    proposal = stats.multivariate_t(np.zeros_like(gaussian.mean), df=_DEGREES_OF_FREEDOM, seed=rng)
+    standard = proposal.rvs(DRAWS).reshape(DRAWS, -1)
+    return standard, density.logp(gaussian.colour(standard)) - proposal.logpdf(standard) + gaussian.log_volume
+
+
+def _widen(gaussian: Gaussian, standard: Floats, weights: Floats) -> Gaussian:
+    """Match the weighted moments, but never narrow: variational fits err narrow, and weights are noisy."""
+    mean = weights @ standard
+    variances, axes = np.linalg.eigh((standard - mean).T * weights @ (standard - mean))
+    scales = np.sqrt(variances.clip(1) * (1 - 2 / _DEGREES_OF_FREEDOM))
+    return Gaussian(gaussian.colour(mean), gaussian.factor @ (axes * scales))
 
 
 def _smooth(log_ratios: Floats) -> tuple[Floats, float]:

@@ -1,5 +1,6 @@
 """NUTS through nutpie, for posteriors that importance sampling cannot reach."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,24 +12,27 @@ from idtrail.modeling.inference.draws import CHAINS, DRAWS, NUTS, Draws
 from idtrail.modeling.inference.mode import Gaussian
 
 _TUNING_DRAWS = 500
+# Shorter steps cure the few divergences that steep walls cause, at two or three times the cost.
+_TARGET_ACCEPTANCES = (0.85, 0.99)
 
 
 def nuts_sample(
     density: Density,
     gaussian: Gaussian,
     other_starts: list[Floats],
-    target_acceptance: float,
+    quantities: Callable[[Floats], Floats],
     rng: np.random.Generator,
 ) -> Draws:
     """Sample in the space that `gaussian` whitens. Chains start in turn near its mean and `other_starts`."""
-    centres = [np.zeros_like(gaussian.mean), *map(gaussian.whiten, other_starts)]
-    chains = [
-        _chain(density, gaussian, centres[chain % len(centres)], target_acceptance, rng)
-        for chain in range(CHAINS)
-    ]
+    centres = [np.zeros_like(gaussian.mean), *map(gaussian.whiten, other_starts)] * CHAINS
+    for target_acceptance in _TARGET_ACCEPTANCES:
+        chains = [_chain(density, gaussian, centre, target_acceptance, rng) for centre in centres[:CHAINS]]
+        divergences = sum(count for _, count in chains)
+        if not divergences:
+            break
     points = gaussian.colour(np.concatenate([standard for standard, _ in chains]))
     log_evidence, error = _bridge_sample(density, points, rng)
-    return Draws(NUTS, points, log_evidence, error, divergences=sum(count for _, count in chains))
+    return Draws(NUTS, quantities(points), log_evidence, error, divergences=divergences)
 
 
 def _chain(
@@ -90,7 +94,8 @@ def _bridge_sample(density: Density, points: Floats, rng: np.random.Generator) -
         return special.log_expit(at_normal - log_evidence), special.log_expit(log_evidence - at_posterior)
 
     def imbalance(log_evidence: float) -> float:
-        return float(np.subtract(*map(special.logsumexp, overlaps(log_evidence))))
+        of_normal, of_posterior = overlaps(log_evidence)
+        return float(special.logsumexp(of_normal) - special.logsumexp(of_posterior))
 
     low, high = at_posterior.min(), max(at_posterior.max(), at_normal.max())
     log_evidence = optimize.brentq(imbalance, min(low, at_normal.max()) - 50, high + 50)

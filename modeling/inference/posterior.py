@@ -10,17 +10,14 @@ from threadpoolctl import threadpool_limits
 from idtrail.modeling.inference.density import Density, Floats, Ints
 from idtrail.modeling.inference.diagnostics import Diagnostics, diagnose
 from idtrail.modeling.inference.draws import DRAWS, Draws, systematic_resample
-from idtrail.modeling.inference.importance import importance_sample, refine
+from idtrail.modeling.inference.importance import importance_sample
 from idtrail.modeling.inference.mode import Mode, find_mode
 from idtrail.modeling.inference.nuts import nuts_sample
+from idtrail.modeling.inference.variational import refine
 
 # An alternative this far below the best by Laplace's log evidence is not sampled. That leaves room for
 # the approximation to be wrong by a factor of 20,000 before a single draw is at stake.
 _HOPELESS = 18.0
-# Heavy weights can fall in one quantity's tail and leave it far fewer effective draws than the rest.
-_MIN_IMPORTANCE_ESS = 1000
-# Shorter steps cure the few divergences that steep walls cause, at two or three times the cost.
-_TARGET_ACCEPTANCES = (0.9, 0.99)
 
 
 @dataclass(frozen=True)
@@ -40,9 +37,7 @@ class Posterior:
     diagnostics: Diagnostics
 
 
-def sample_posterior(
-    alternatives: Sequence[Alternative], seed: int, *, force_nuts: bool = False
-) -> Posterior:
+def sample_posterior(alternatives: Sequence[Alternative], seed: int, *, force_nuts: bool = False) -> Posterior:
     """Sample each alternative, and mix the draws by posterior probability.
 
     This sums a discrete parameter out over the whole likelihood. Sampling the sum directly would mean
@@ -55,33 +50,23 @@ def sample_posterior(
         modes = [find_mode(alternative.density, rng) for alternative in alternatives]
         laplace = log_priors + [mode.log_evidence for mode in modes]
         sampled = {
-            int(index): _sample(alternatives[index], modes[index], rng, force_nuts)
-            for index in np.flatnonzero(laplace > laplace.max() - _HOPELESS)
+            index: _sample(alternatives[index], modes[index], rng, force_nuts)
+            for index in np.flatnonzero(laplace > laplace.max() - _HOPELESS).tolist()
         }
-    log_evidence = [sampled[i][0].log_evidence if i in sampled else -np.inf for i in range(len(alternatives))]
+    log_evidence = [sampled[i].log_evidence if i in sampled else -np.inf for i in range(len(alternatives))]
     probabilities = special.softmax(log_priors + log_evidence)
     source = systematic_resample(probabilities, rng)
     return Posterior(
-        values=np.array([sampled[source[draw]][1][draw] for draw in range(DRAWS)]),
+        values=np.array([sampled[source[draw]].values[draw] for draw in range(DRAWS)]),
         source=source,
         probabilities=probabilities,
-        diagnostics=diagnose([(probabilities[i], *sampled[i]) for i in np.unique(source)]),
+        diagnostics=diagnose([(probabilities[i], sampled[i]) for i in np.unique(source)]),
     )
 
 
-def _sample(
-    alternative: Alternative, mode: Mode, rng: np.random.Generator, force_nuts: bool
-) -> tuple[Draws, Floats]:
-    """The first method's draws to pass their check, else the last's, with their quantities."""
-    density = alternative.density
+def _sample(alternative: Alternative, mode: Mode, rng: np.random.Generator, force_nuts: bool) -> Draws:
+    density, quantities = alternative.density, alternative.quantities
     gaussian = refine(density, mode.gaussian, rng)
     # Weights cannot reveal a mode that the proposal never visits.
-    if not (force_nuts or mode.rivals) and (draws := importance_sample(density, gaussian, rng)):
-        values = alternative.quantities(draws.points)
-        if draws.ess(values).min() >= _MIN_IMPORTANCE_ESS:
-            return draws, values
-    for target_acceptance in _TARGET_ACCEPTANCES:
-        draws = nuts_sample(density, gaussian, mode.rivals, target_acceptance, rng)
-        if not draws.divergences:
-            break
-    return draws, alternative.quantities(draws.points)
+    draws = None if force_nuts or mode.rivals else importance_sample(density, gaussian, quantities, rng)
+    return draws or nuts_sample(density, gaussian, mode.rivals, quantities, rng)

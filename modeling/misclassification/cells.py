@@ -44,14 +44,10 @@ def likelihood_cells(records: Records, x: Floats, z: Floats) -> Cells:
 
 def prediction_cells(records: Records, x: Floats, z: Floats, rows: Ints) -> tuple[Cells, Ints]:
     """The cells of some rows, and the cell of each."""
-    return _collapse(
-        records, x[:, rows], z[:, rows], records.label[rows], records.state[rows], records.count[rows]
-    )
+    return _collapse(records, x[:, rows], z[:, rows], records.label[rows], records.state[rows], records.count[rows])
 
 
-def _collapse(
-    records: Records, x: Floats, z: Floats, event: Ints, state: Ints, count: Floats
-) -> tuple[Cells, Ints]:
+def _collapse(records: Records, x: Floats, z: Floats, event: Ints, state: Ints, count: Floats) -> tuple[Cells, Ints]:
     x, x_index = _distinct(x)
     z, z_index = _distinct(z)
     (z_index, event, x_index, state), cell = _distinct(np.stack([z_index, event, x_index, state]))

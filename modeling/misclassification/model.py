@@ -22,6 +22,8 @@ FAMILY = Family(
 )
 # Every subset of the classification terms is a model to weigh.
 _MOST_CLASSIFICATION_TERMS = 6
+# Priors and proposals are dense matrices, whose cost grows with the cube of this.
+_MOST_COEFFICIENTS = 3000
 
 
 class Model:
@@ -40,6 +42,12 @@ class Model:
                 f'The classification formula "{spec.classification}" has {len(self.optional_terms)} terms. '
                 f"Use at most {_MOST_CLASSIFICATION_TERMS}."
             )
+        states, labels = len(self.records.states), len(self.records.labels)
+        if (size := states * (len(self.x) + labels * len(self.z))) > _MOST_COEFFICIENTS:
+            raise InputError(
+                f"{states:,} states and {labels:,} labels need {size:,} coefficients, and a fit can take "
+                f'{_MOST_COEFFICIENTS:,}. Merge rare names into "other", or use fewer covariates.'
+            )
         self.cells = likelihood_cells(self.records, self.x, self.z)
 
     @property
@@ -52,9 +60,7 @@ class Model:
         """The model with its indicators fixed. Its quantities are coefficients in their own units."""
         priors = self.priors(included)
         data = vars(self.cells) | {
-            f"{process}_{part}": array
-            for process, prior in priors.items()
-            for part, array in vars(prior).items()
+            f"{process}_{part}": array for process, prior in priors.items() for part, array in vars(prior).items()
         }
         density = Density(family, data, {name: np.zeros_like(prior.sd) for name, prior in priors.items()})
 

@@ -26,6 +26,11 @@ _UNMATCHED_STATE_SD = (2.5, 1.0)
 # The log odds of a wrong report. With the sds above, 95% of the prior lies between 0.1% and 85% wrong.
 _MISTAKE_LOG_ODDS = -2.5
 
+# A study sees what is truly something else only when it is reported as a study state, so only the product
+# of its share and that rate is identified. Taking the share as vast and the rate as tiny, by this much on
+# the log scale each way, makes the product log-linear. Otherwise the posterior is a curved ridge.
+_OUTSIDE_STUDY = 20.0
+
 
 @dataclass(frozen=True)
 class NormalPrior:
@@ -52,12 +57,13 @@ def ecology_prior(records: Records, design: Design, priors: str) -> NormalPrior:
         effects = _effects(free, _PAPER_ECOLOGY_SD * design.standardiser)
     else:
         effects = _effects(each_state - each_state[reference], _term_sds(design, _STATE_SHARE_SD))
-    return _normal_prior(np.zeros(effects.shape[:-1]), effects)
+    mean = np.zeros(effects.shape[:-1])
+    if records.study_inclusion:
+        mean[-1, 0] += _OUTSIDE_STUDY
+    return _normal_prior(mean, effects)
 
 
-def classification_prior(
-    records: Records, design: Design, priors: str, included: Collection[str]
-) -> NormalPrior:
+def classification_prior(records: Records, design: Design, priors: str, included: Collection[str]) -> NormalPrior:
     """Over (state, label, term), with the last label as the reference. Slopes not `included` are zero."""
     kept = np.array([index == 0 or term in included for index, term in enumerate(design.terms)])
     mean = np.zeros((*records.matches.shape, len(kept)))
@@ -70,6 +76,8 @@ def classification_prior(
         effects = np.concatenate(
             [_effects(pattern, _term_sds(design, sds)[:, kept]) for pattern, sds in patterns], axis=-1
         )
+    if records.study_inclusion:
+        mean[-1, :-1, 0] -= _OUTSIDE_STUDY
     return _normal_prior(mean - mean[:, -1:], effects - effects[:, -1:])
 
 
@@ -85,7 +93,7 @@ def _default_classification(records: Records) -> tuple[Floats, list[tuple[Floats
     ]
     for kind in (mistakes[..., None], coarser[..., None]):
         each_state = kind * np.eye(len(kind))[:, None, :]
-        patterns += [(1.0 * kind, _ALL_MISTAKES_SD), (each_state, _STATE_MISTAKES_SD)]
+        patterns += [(kind.astype(np.float64), _ALL_MISTAKES_SD), (each_state, _STATE_MISTAKES_SD)]
     return mean, patterns
 
 
@@ -100,7 +108,7 @@ def _term_sds(design: Design, sds: tuple[float, float]) -> Floats:
 
 def _effects(pattern: Floats, terms: Floats) -> Floats:
     """Every effect in (..., effect) on every one in (term, effect), as (..., term, effect)."""
-    return np.kron(pattern[..., None, :], terms)
+    return np.kron(pattern[..., None, :], terms).astype(np.float64, copy=False)
 
 
 def _normal_prior(mean: Floats, effects: Floats) -> NormalPrior:

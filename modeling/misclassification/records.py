@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from idtrail.errors import InputError, TooFewRecordsError
+from idtrail.errors import TooFewRecordsError
 from idtrail.modeling.columns import as_flags, as_numbers, as_text, refuse_values, require_column
 from idtrail.modeling.inference.density import Floats, Ints
 from idtrail.modeling.spec import COARSER, OTHER, ModelSpec
@@ -15,8 +15,6 @@ from idtrail.modeling.spec import COARSER, OTHER, ModelSpec
 UNKNOWN = -1
 # Below this a study's rates would be little but the prior.
 MIN_VERIFIED_IN_STUDY = 10
-# Prior covariances are dense, so their cost grows with the cube of states times labels.
-_MOST_PAIRS = 5000
 
 
 @dataclass(frozen=True)
@@ -45,7 +43,7 @@ class Records:
     @property
     def is_error(self) -> NDArray[np.bool_]:
         """Whether the label is a wrong report of the state, as (state, label)."""
-        return ~self.matches & np.array([label != COARSER for label in self.labels])
+        return np.array([[label not in (state, COARSER) for label in self.labels] for state in self.states])
 
 
 def read_records(table: pl.DataFrame, spec: ModelSpec) -> Records:
@@ -101,9 +99,7 @@ def _codes(column: pl.Series, names: list[str]) -> Ints:
     return codes.to_numpy()
 
 
-def _check_inclusion(
-    reported: pl.Series, verified: pl.Series, was_verified: pl.Series, states: list[str]
-) -> None:
+def _check_inclusion(reported: pl.Series, verified: pl.Series, was_verified: pl.Series, states: list[str]) -> None:
     labels = [*states, COARSER, OTHER]
     refuse_values(reported, ~reported.is_in(labels), f"A study's labels are: {', '.join(labels)}.")
     outside = ~reported.is_in(states) & (~was_verified | (verified == OTHER))
@@ -126,8 +122,3 @@ def _check_size(states: list[str], labels: list[str], verified: int, spec: Model
             raise TooFewRecordsError(
                 f'Every {kind} name is "{names[0]}", and a fit needs two or more. Add records of another.'
             )
-    if len(states) * len(labels) > _MOST_PAIRS:
-        raise InputError(
-            f"{len(states):,} states by {len(labels):,} labels is more than the {_MOST_PAIRS:,} pairs that "
-            f'a fit can take. Check the column names, or merge rare names into "{OTHER}".'
-        )

@@ -139,9 +139,10 @@ class Fit:
         }
 
     def _reported(self, quantities: Any) -> dict[str, Any]:
+        unpacked: dict[str, Any] = self._model.unpack(quantities)
         return {
-            process: values[..., *(slice(len(names)) for names in self._axes[process].values())]
-            for process, values in self._model.unpack(quantities).items()
+            process: unpacked[process][..., *(slice(len(names)) for names in axes.values())]
+            for process, axes in self._axes.items()
         }
 
     @property

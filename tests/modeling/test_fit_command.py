@@ -1,0 +1,92 @@
+import json
+import subprocess
+import sys
+
+import arviz
+import polars as pl
+import pytest
+from click.testing import CliRunner
+
+from idtrail.cli import main
+from idtrail.errors import InputError, TooFewRecordsError
+from idtrail.modeling import ModelSpec, compile_models, fit_misclassification
+from idtrail.modeling.inference import diagnostics
+
+FILES = ["parameters.parquet", "posterior.nc", "predictions.parquet", "summary.json"]
+
+
+def run_fit(table, folder, *options):
+    table.write_csv(folder / "table.csv")
+    return CliRunner().invoke(main, ["fit", str(folder / "table.csv"), "--out", str(folder / "fit"), *options])
+
+
+def test_a_warm_fit_is_quiet_loads_no_pymc_and_writes_what_arviz_reads(records, tmp_path):
+    compile_models()
+    records.rename(str.upper).write_csv(tmp_path / "table.csv")
+    code = (
+        "import sys; from idtrail.cli import main; main(standalone_mode=False); "
+        "assert not {'pymc', 'pytensor', 'prefect'} & set(sys.modules)"
+    )
+    arguments = ["fit", "table.csv", "--out", "fit", "--ecology", "rain", "--classification", "experience"]
+    result = subprocess.run(
+        [sys.executable, "-c", code, *arguments], cwd=tmp_path, capture_output=True, text=True, check=False
+    )
+    assert (result.returncode, result.stderr) == (0, "")
+    assert result.stdout.startswith("Fitted 400 records")
+    assert sorted(path.name for path in (tmp_path / "fit").iterdir()) == FILES
+
+    posterior = arviz.from_netcdf(tmp_path / "fit" / "posterior.nc")
+    means = arviz.summary(posterior, var_names=["ecology", "classification"], round_to=8)["mean"]
+    parameters = pl.read_parquet(tmp_path / "fit" / "parameters.parquet")
+    assert means.to_list() == pytest.approx(parameters["mean"][:-1].to_list(), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        (lambda t: t.drop("reported"), [], 'no column "reported"'),
+        (lambda t: t, ["--ecology", "snow"], 'no column "snow"'),
+        (lambda t: t, ["--ecology", "true"], "must be a number"),
+        (lambda t: t, ["--ecology", "print(rain)"], "print(rain) is not allowed"),
+        (lambda t: t, ["--ecology", "C(chance)"], "400 levels"),
+        (lambda t: t, ["--reported", "chance", "--verified", "rain"], "coefficients"),
+        (lambda t: t, ["--count", "chance"], "whole number"),
+        (lambda t: t, ["--holdout", "experience"], "Use 1 and 0"),
+        (lambda t: t.clear(), [], "no records"),
+        (lambda t: t.filter(true="a"), [], 'Every verified name is "a"'),
+        (lambda t: t.with_columns(verified=None), [], "No record is verified"),
+        (lambda t: t.with_columns(reported="verified"), [], "needs a report"),
+    ],
+)
+def test_bad_input_gives_one_message_and_no_output(records, tmp_path, change, options, message):
+    result = run_fit(change(records), tmp_path, *options)
+    assert result.exit_code == 1
+    (line,) = result.output.splitlines()
+    assert message in line
+    assert not (tmp_path / "fit").exists()
+
+
+def test_an_unconverged_fit_is_written_but_fails_the_command(records, tmp_path, monkeypatch):
+    monkeypatch.setattr(diagnostics, "MIN_ESS", 10**6)
+    result = run_fit(records, tmp_path)
+    assert result.exit_code == 1
+    assert "did not converge" in result.output
+    assert json.loads((tmp_path / "fit" / "summary.json").read_text())["converged"] is False
+
+
+@pytest.mark.parametrize(
+    ("reported", "verified", "error"),
+    [
+        ([], [], TooFewRecordsError),
+        (["a"] * 9, ["a"] * 9, TooFewRecordsError),
+        (["a"] * 20, [None] * 20, TooFewRecordsError),
+        (["coarser"], [None], InputError),
+        (["other"], ["other"], InputError),
+        (["z"], ["a"], InputError),
+        (["a"], ["z"], InputError),
+    ],
+)
+def test_a_study_tells_too_few_records_from_wrong_ones(reported, verified, error):
+    table = pl.DataFrame({"reported": reported, "verified": verified})
+    with pytest.raises(error):
+        fit_misclassification(table, ModelSpec(states=["a", "b"], study_inclusion=True))
