@@ -3,15 +3,18 @@ BIN := .venv/bin
 UV := .tools/bin/uv
 STAGES := flows ingest modeling sandbox sql
 
-.PHONY: install demo test lint
+# Analysts' R and DBeaver may have these. The tests open the published database with each.
+OLD_CLIENTS := build/duckdb-1.1 build/duckdb-1.4
+
+.PHONY: install demo test lint docs
 
 install: .venv/installed
 
 demo: install
 	$(BIN)/idtrail demo
 
-test: install
-	$(BIN)/pytest -n 2 --dist loadfile
+test: install $(OLD_CLIENTS)
+	$(BIN)/pytest -n 2 --dist worksteal
 
 # mypy and import-linter cannot follow setuptools' package-dir, so they read a tree of links
 # laid out as the installed package is.
@@ -24,6 +27,12 @@ lint: install
 	cd "$$tree" && \
 	"$(CURDIR)/$(BIN)/mypy" --config-file "$(CURDIR)/pyproject.toml" --cache-dir "$(CURDIR)/build/mypy" -p idtrail && \
 	"$(CURDIR)/$(BIN)/lint-imports" --config "$(CURDIR)/pyproject.toml" --no-cache
+
+docs: install
+	$(BIN)/python -c "from idtrail.sql import data_dictionary; print(data_dictionary(), end='')" > docs/tables.md
+
+build/duckdb-%: | .venv/installed
+	$(UV) pip install --quiet --python $(BIN)/python --target $@ "duckdb==$*.*"
 
 $(UV):
 	python3 -m venv .tools
