@@ -6,7 +6,7 @@ STAGES := flows ingest modeling sandbox sql
 # Analysts' R and DBeaver may have these. The tests open the published database with each.
 OLD_CLIENTS := build/duckdb-1.1 build/duckdb-1.4
 
-.PHONY: install demo test lint docs
+.PHONY: install demo test lint docs benchmark
 
 install: .venv/installed
 
@@ -30,6 +30,14 @@ lint: install
 
 docs: install
 	$(BIN)/python -c "from idtrail.sql import data_dictionary; print(data_dictionary(), end='')" > docs/tables.md
+
+benchmark: install build/peers
+	$(BIN)/python benchmarks/ingest/imports.py
+	$(BIN)/python benchmarks/ingest/nights.py
+
+build/peers: | .venv/installed
+	$(UV) venv --quiet --python $(BIN)/python $@
+	$(UV) pip install --quiet --python $@/bin/python "pyinaturalist-convert[db]==0.9.1" "python-dwca-reader==0.17.*" pandas pyarrow
 
 build/duckdb-%: | .venv/installed
 	$(UV) pip install --quiet --python $(BIN)/python --target $@ "duckdb==$*.*"

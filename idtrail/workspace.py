@@ -1,5 +1,7 @@
 """A workspace: the folder that holds settings, stored facts, fits and the published database."""
 
+import errno
+import os
 import secrets
 import shutil
 import uuid
@@ -132,6 +134,15 @@ class Workspace:
             in_use.acquire()
         try:
             yield folder
+        except Exception as error:
+            # Polars, DuckDB and HDF5 each wrap a failed write in an error of their own.
+            for cause in map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)):
+                if cause in str(error):
+                    raise WorkspaceError(
+                        f"{self.root} could not be written to: {cause}. Nothing stored was lost. "
+                        "Make room, and run again."
+                    ) from error
+            raise
         finally:
             shutil.rmtree(folder, ignore_errors=True)
             in_use.release()

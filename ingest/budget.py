@@ -25,7 +25,8 @@ class Budget:
     def check(self) -> None:
         if self.spent >= self.per_day:
             raise BudgetSpentError(
-                f"Today's {self.per_day:,} iNaturalist requests are spent. The next run after 00:00 UTC goes on from here."
+                f"Today's {self.per_day:,} iNaturalist requests are spent. "
+                "The next run after 00:00 UTC goes on from here."
             )
 
     def spend(self) -> None:

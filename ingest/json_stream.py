@@ -54,12 +54,13 @@ def _decode[T](read: Callable[[], bytes], kind: type[T], source: Source) -> Iter
     array = msgspec.json.Decoder(list[kind], strict=False)  # type: ignore[valid-type]
     sequence = msgspec.json.Decoder(kind, strict=False)
     ends = ObjectEnds()
-    # One object to a line is the common case, and needs no scan.
-    is_lines = not is_array and re.match(rb"\{[^\n]*\}\s*\n\{", block) is not None
+    # One object to a line is the common case, and needs no scan: a line that starts with a brace, after one
+    # that ends with a brace and no comma, starts a top-level object.
+    is_lines = not is_array and _last_line_break(block) > 0
     pending = bytearray()
     stand_ins = 0
     while block:
-        found = block.rfind(b"\n") + 1 if is_lines else ends.last_in(block)
+        found = _last_line_break(block) if is_lines else ends.last_in(block)
         end = len(pending) + found
         pending += block
         if found and is_array:
@@ -76,6 +77,14 @@ def _decode[T](read: Callable[[], bytes], kind: type[T], source: Source) -> Iter
             )
         block = read()
     yield from array.decode(pending)[stand_ins:] if is_array else sequence.decode_lines(pending)
+
+
+def _last_line_break(block: bytes) -> int:
+    end = len(block)
+    while (end := block.rfind(b"\n{", 0, end)) >= 0:
+        if block[max(end - 8, 0) : end].rstrip().endswith(b"}"):
+            return end
+    return 0
 
 
 class ObjectEnds:

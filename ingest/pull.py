@@ -86,7 +86,7 @@ class _Puller:
         self._workspace, self._mirror, self._api, self._gbif = workspace, mirror, api, gbif
         self._sync = workspace.settings.sync
         self._guard = ShrinkGuard(self._sync.max_shrink, is_off=accept_shrink)
-        self._histories = Histories(api, mirror, timedelta(hours=self._sync.overlap_hours))
+        self._histories = Histories(api, mirror, timedelta(hours=self._sync.overlap_hours), self._guard)
         self._regions: list[_Region] = []
 
     def survey(self) -> None:
@@ -103,7 +103,7 @@ class _Puller:
                 )
                 for is_target in ([False, True] if scope.target_group else [False])
             ]
-            feed = INaturalistFeed(scope, self._histories, self._guard)
+            feed = INaturalistFeed(scope, self._histories)
             self._regions.append(_Region(scope, RegionPull(scope.study, scope.region), feed, gbif))
         self.result.regions = [region.result for region in self._regions]
         for region in self._regions:
@@ -137,12 +137,13 @@ class _Puller:
         self._each(catch_up_gbif)
         self._each(catch_up)
         searched = {each for region in self._regions for each in region.inaturalist.current.items}
-        listings = [listing for r in self._regions for listing in (r.inaturalist.withdrawn, r.gbif[0].listing)]
+        sound = [region for region in self._regions if not region.result.problem]
+        listings = [listing for r in sound for listing in (r.inaturalist.withdrawn, r.gbif[0].listing)]
         others = {each for listing in listings for each in listing.observation_ids()} - searched
         self._histories.fetch_missing(others)
         self._histories.follow(others)
         self._histories.fetch_missing_taxa()
-        if due:
+        if due := due.intersection(map(id, sound)):
             log.info("Reconciling with iNaturalist")
             self._each(lambda region: region.inaturalist.reconcile(self._sync.reread_records), only=due)
             self._histories.refetch(others | self._once_listed())

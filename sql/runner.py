@@ -1,6 +1,7 @@
 """Runs the SQL files in order into a new database file."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from importlib import resources
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from idtrail.store.reading import newest
 STAGES = {
     "records": """
         gone repeated_observations merged_observations current_observations deleted_identifications
-        observations identifications photos occurrences
+        observations identifications photos repeated_occurrences keyed_occurrences occurrences
         gbif_taxa known_taxa taxon_names taxonomy lifted_taxa taxa
         first_reports opinions imported_reports name_owners records experience linked verifications
         sources rejected_rows new_changes changes
@@ -27,7 +28,7 @@ STAGES = {
     "studies": "region_members study_records covariates",
     "fits": "fits parameters confusion_probabilities state_probabilities",
 }
-VIEWS = {"current_observations", "records", "linked"}
+VIEWS = {"current_observations", "keyed_occurrences", "records", "linked"}
 # DuckDB 2.0's own format opens in no 1.x client.
 STORAGE_VERSION = "v1.0.0"
 
@@ -46,7 +47,12 @@ class Build:
         db.execute(packaged_sql("idtrail.sql", "macros"))
         repeated = "from stored_observations semi join repeated_observations using (observation_id)"
         self._newest = {
-            "gone": {f"newest_{kind.name}": newest(kind) for kind in (DELETIONS, LISTINGS, OCCURRENCES, TAXA)},
+            "gone": {f"newest_{kind.name}": newest(kind) for kind in (DELETIONS, LISTINGS, TAXA)},
+            "occurrences": {
+                "newest_repeated": newest(
+                    replace(OCCURRENCES, key=("record_id",)), "(from keyed_occurrences where is_repeated)"
+                )
+            },
             "merged_observations": {
                 "newest_full": newest(OBSERVATIONS, f"({repeated} where identifications is not null)"),
                 "newest_bare": newest(OBSERVATIONS, f"({repeated} where identifications is null)"),

@@ -1,7 +1,12 @@
+import itertools
+import logging
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+import idtrail
+from support.records import write_lines
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -21,3 +26,30 @@ def real_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("../shared/data is not here")
     return SHARED_DATA
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    """Where a workspace can be made. Its name has characters that SQL and file patterns give a meaning to."""
+    return tmp_path / "centre's [work]=1 ø"
+
+
+@pytest.fixture
+def import_records(tmp_path, workspace):
+    """Import API records into the workspace, each call as a file of its own."""
+    numbers = itertools.count()
+
+    def store(*records, name=None):
+        path = write_lines(tmp_path / (name or f"records-{next(numbers)}.jsonl"), records)
+        idtrail.import_files(path, workspace)
+        return workspace
+
+    return store
+
+
+@pytest.fixture(autouse=True)
+def _restore_logging(monkeypatch):
+    """A command that runs in this process sets up logging for good."""
+    log = logging.getLogger("idtrail")
+    for name in ("handlers", "propagate", "level"):
+        monkeypatch.setattr(log, name, getattr(log, name))

@@ -30,9 +30,8 @@ def import_(paths: tuple[Path, ...], import_as: Literal["reports"] | None) -> No
         if result.format is None and len(results) <= MAX_LINES:
             click.echo(f"{result.path}: already imported")
         elif result.rejected or len(results) <= MAX_LINES:
-            click.echo(
-                f"{result.path}: {result.format}, {result.rows_kept:,} rows kept, {sum(result.rejected.values()):,} rejected"
-            )
+            rejected = sum(result.rejected.values())
+            click.echo(f"{result.path}: {result.format}, {result.rows_kept:,} rows kept, {rejected:,} rejected")
         for reason, count in result.rejected.items():
             click.echo(f"  {count:,} in rejected_rows: each {reason}")
     if len(results) > MAX_LINES:

@@ -22,16 +22,14 @@ def unresolved_names(folder: Path) -> str | None:
     """A misspelt name would pass for a wrong report, so the names that match nothing are shown."""
     with published_database(folder) as db:
         names = db.sql("""
-            select name, count(*)
-            from (
-                select unnest([if(reported_taxon_id is null, reported_name, null), if(accepted_taxon_id is null, accepted_name, null)]) as name
-                from verifications
-                where not has_history
-            )
-            anti join (select unnest([gbif_name, split_part(gbif_name, ' ', 1), family]) as name from occurrences) using (name)
-            where name != 'other'
-            group by name
-            order by 2 desc, 1
+            with without_id as (
+                select reported_name as name from verifications where reported_taxon_id is null
+                union all
+                select accepted_name from verifications where accepted_taxon_id is null
+            ),
+            in_gbif as (select unnest([gbif_name, split_part(gbif_name, ' ', 1), family]) as name from occurrences)
+            select name, count(*) from without_id anti join in_gbif using (name)
+            where name != 'other' group by name order by 2 desc, 1
         """).fetchall()
     listed = ", ".join(f"{name} ({count:,})" for name, count in names[:10]) + (", ..." if len(names) > 10 else "")
     return f"Names that match no stored taxon, and are compared by spelling: {listed}" if names else None
@@ -49,7 +47,8 @@ def run_lines(run: "Run", folder: Path) -> list[str]:
     with published_database(folder) as db:
         facts = dict(db.sql("select fit_id, (records, wrong_reports) from fits").fetchall())
         left_out = db.sql("""
-            select study, left_out, count(distinct record_id) from study_records where left_out is not null group by all order by 1, 3 desc, 2
+            select study, left_out, count(distinct record_id) from study_records
+            where left_out is not null group by all order by 1, 3 desc, 2
         """).fetchall()
     for study in dict.fromkeys(study for study, _, _ in left_out):
         reasons = ", ".join(f"{count:,} {reason}" for name, reason, count in left_out if name == study)

@@ -114,12 +114,14 @@ TAXA = Kind(
 # `updated_at` is GBIF's lastInterpreted, the one time that every download format has.
 OCCURRENCES = Kind(
     "occurrences",
-    key=("record_id",),
+    key=("record_id", "gbif_id"),
     columns={
         "record_id": pl.String,
         **_PROVENANCE,
         "gbif_id": pl.Int64,
         "dataset_key": pl.String,
+        # Outside iNaturalist's dataset, where it is the observation id.
+        "catalog_number": pl.String,
         "observation_id": pl.Int64,
         "observer": PSEUDONYM,
         "event_start": pl.Date,
@@ -138,6 +140,7 @@ OCCURRENCES = Kind(
     },
     hash_as={"observer": "null"},
     restamped=("updated_at",),
+    newest_first="updated_at desc nulls last, fetched_at desc nulls last, is_present desc",
 )
 
 # `updated_at` is when the file was last saved.

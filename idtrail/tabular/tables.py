@@ -52,7 +52,7 @@ class Table(ABC):
         self.source = source
         self.columns = columns
         # Rows that could not be split into these columns, as (row number, reason). Filled while reading.
-        self.malformed: list[tuple[int | None, str]] = []
+        self.malformed: list[tuple[int, str]] = []
 
     def find(self, *spellings: str) -> int | None:
         """The position of the first of these columns that the table has."""
@@ -81,8 +81,13 @@ class Table(ABC):
         absent = [pl.lit(None, pl.String).alias(name) for name in wanted if name not in present]
         first = 1
         for raw in self._read(sorted(set(present.values()))):
-            chunk = raw.lazy().select(cleaned).with_columns(absent).with_row_index(ROW, first)
+            numbers = pl.int_range(first, first + len(raw), eager=True)
             first += len(raw)
+            if self.malformed:
+                # Rows that were set aside keep their numbers.
+                skipped = [row - n for n, (row, _) in enumerate(self.malformed)]
+                numbers += pl.Series(skipped).search_sorted(numbers, side="right")
+            chunk = raw.lazy().select(cleaned).with_columns(*absent, numbers.alias(ROW))
             yield chunk.filter(pl.any_horizontal(pl.col(*present).is_not_null())).collect()
 
     @abstractmethod
@@ -138,7 +143,7 @@ class TextTable(Table):
     def _set_aside(self, row: arrow_csv.InvalidRow) -> str:
         if row.text.strip(f' "{self.dialect.separator}'):
             self._last_set_aside = row.text.encode()[-TAIL_BYTES:]
-            number = None if row.number is None else row.number - self.dialect.header_lines
+            number = row.number - self.dialect.header_lines
             self.malformed.append((number, f"has {row.actual_columns} fields, and the header {row.expected_columns}"))
         return "skip"
 

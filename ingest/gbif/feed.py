@@ -32,8 +32,9 @@ DOWNLOAD_CHECKPOINT_ROWS = 250_000
 
 class _Cursor(msgspec.Struct, omit_defaults=True):
     query: str = ""
-    # The latest day on which GBIF had interpreted a record, when a walk last finished.
+    # The latest day on which GBIF had interpreted a record, when a walk last finished, and that walk's day.
     latest: date | None = None
+    walked_on: date | None = None
     # The walk under way: the slices that are stored, or the download that was requested and for what window.
     slices_done: list[str] = []
     download_key: str | None = None
@@ -90,9 +91,14 @@ class GbifFeed:
             self._walk(None, self.expected)
 
     def _walk_recent(self, latest: date) -> bool:
-        """GBIF filters by whole days, and indexes for hours. So the last days are walked again if their count moved."""
-        later = search.count(self._client, replace(self._query, interpreted_since=latest + DAY))
+        """GBIF filters by whole days and indexes for hours, so the last days overlap. Yet a dataset is interpreted
+        all at once, so they are walked again only if that is cheap, or they may have changed.
+        """
         recent = search.count(self._client, replace(self._query, interpreted_since=latest - DAY))
+        was_still_open = (self._cursor.walked_on or latest) <= latest < self._client.time.date()
+        if recent <= search.PAGE_SIZE or was_still_open:
+            return bool(recent) and self._walk(latest - DAY, recent)
+        later = search.count(self._client, replace(self._query, interpreted_since=latest + DAY))
         held = self._held().filter(pl.col("updated_at").dt.date() >= latest - DAY)
         if recent > later and len(held) not in (recent, recent - later):
             return self._walk(latest - DAY, recent)
@@ -116,6 +122,7 @@ class GbifFeed:
         self._cursor.slices_done, self._cursor.download_key, self._cursor.download_since = [], None, None
         latest = self._held()["updated_at"].dt.date().max()
         self._cursor.latest = latest if isinstance(latest, date) else None
+        self._cursor.walked_on = self._client.time.date()
         return is_whole and since is None
 
     def _search(self, query: Query, total: int, intake: Intake, unseen: set[int]) -> bool:

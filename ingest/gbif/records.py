@@ -66,6 +66,7 @@ def occurrence_rows(
             rows.select(pl.when(is_linked).then("inat:" + pl.col("recordedBy")).otherwise("recordedBy")).to_series()
         ),
         coordinate_uncertainty_m=cells.metres(pl.col("coordinateUncertaintyInMeters")),
+        catalog_number=pl.when(~is_linked).then("catalogNumber"),
         is_obscured=pl.when(withheld).then(True),
         country_code=pl.col("countryCode").str.to_uppercase(),
         is_present=pl.col("occurrenceStatus").str.to_uppercase().ne_missing("ABSENT"),

@@ -13,10 +13,10 @@ import polars as pl
 
 from idtrail.digest import digest
 from idtrail.ingest.differences import differences
-from idtrail.ingest.guard import ShrinkGuard
 from idtrail.ingest.http import Params
 from idtrail.ingest.inaturalist.api import PAGE_SIZE, Located, joined
 from idtrail.ingest.inaturalist.histories import Histories
+from idtrail.ingest.mirror import Listing
 from idtrail.ingest.scopes import Scope
 from idtrail.progress import progress
 from idtrail.store.kinds import OBSERVATIONS, TAXA
@@ -45,10 +45,10 @@ class _Cursor(msgspec.Struct, omit_defaults=True):
 
 
 class INaturalistFeed:
-    def __init__(self, scope: Scope, histories: Histories, guard: ShrinkGuard) -> None:
+    def __init__(self, scope: Scope, histories: Histories) -> None:
         self.scope = scope
         self._histories = histories
-        self._api, self._mirror, self._guard = histories.api, histories.mirror, guard
+        self._api, self._mirror, self._guard = histories.api, histories.mirror, histories.guard
         self.current = self._mirror.listing(f"inaturalist/{scope.key}/current")
         self.withdrawn = self._mirror.listing(f"inaturalist/{scope.key}/withdrawn")
         self._cursor = self._mirror.cursor(self.current.scope, _Cursor)
@@ -57,7 +57,7 @@ class INaturalistFeed:
 
     def survey(self) -> None:
         """Ask how many records there are, before anything is stored."""
-        self.expected = self._api.count(self._search)
+        self.expected = self._histories.survey(self._search, len(self.current))
         self._guard.check("iNaturalist", len(self.current), self.expected)
 
     def catch_up(self) -> None:
@@ -165,8 +165,7 @@ class INaturalistFeed:
             self._histories.refetch({wanted for each in arrived if (wanted := seen[each])})
             self.withdrawn.add({each: seen[each] for each in arrived})
             departed |= gone
-        self._histories.refetch({wanted for each in departed if (wanted := self.withdrawn.items[each])})
-        self.withdrawn.remove(departed)
+        self._strike_off(self.withdrawn, departed)
 
     def _admit(self, arrivals: set[int]) -> None:
         self._histories.refetch(arrivals)
@@ -176,8 +175,13 @@ class INaturalistFeed:
     def _settle(self, departed: set[int]) -> None:
         """Find out what became of records that the search no longer lists, and strike them off."""
         self._guard.check("iNaturalist", len(self.current), len(self.current) - len(departed))
-        self._histories.refetch(departed)
-        self.current.remove(departed)
+        self._strike_off(self.current, departed)
+
+    def _strike_off(self, listing: Listing, departed: set[int]) -> None:
+        if departed:
+            self._histories.check_service()
+            self._histories.refetch({wanted for each in departed if (wanted := listing.items[each])})
+            listing.remove(departed)
 
     def _ids(self, search: Params, above: int, below: int | None) -> tuple[Collection[int], int]:
         page = self._api.newest_ids(search, above, below)

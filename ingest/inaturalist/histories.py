@@ -1,13 +1,16 @@
 """Storing pulled observations, and fetching by id the records and taxa that no search of ours returns."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
+from operator import itemgetter
 
 import msgspec
 import polars as pl
 
 from idtrail.database import packaged_sql
 from idtrail.errors import ServiceError
+from idtrail.ingest.guard import ShrinkGuard
 from idtrail.ingest.http import Params
 from idtrail.ingest.inaturalist.api import PAGE_SIZE, Api
 from idtrail.ingest.inaturalist.records import Observation, observation_rows, taxon_rows
@@ -22,13 +25,29 @@ class _Since(msgspec.Struct, omit_defaults=True):
 
 
 class Histories:
-    def __init__(self, api: Api, mirror: Mirror, overlap: timedelta) -> None:
+    def __init__(self, api: Api, mirror: Mirror, overlap: timedelta, guard: ShrinkGuard) -> None:
         self.api = api
         self.mirror = mirror
         self.overlap = overlap
+        self.guard = guard
         # The records fetched in this pull, which need not be fetched again.
         self.fresh: set[int] = set()
+        # The largest search of this pull, and what a sound index would count for it.
+        self._largest: tuple[Params, int] = ({}, 0)
         self.deleted = set(mirror.query(f"select observation_id from {newest(DELETIONS)} where is_deleted").to_series())
+
+    def survey(self, search: Params, held: int) -> int:
+        """Count a search of which we hold `held` records, before anything is stored."""
+        count = self.api.count(search)
+        sound = count if self.guard.is_off else max(count, held)
+        self._largest = max(self._largest, (search, sound), key=itemgetter(1))
+        return count
+
+    def check_service(self) -> None:
+        """Call before believing that anything is gone: the index may have lost records since the survey."""
+        search, count = self._largest
+        if count:
+            replace(self.guard, is_off=False).check("iNaturalist", count, self.api.count(search))
 
     def keep(self, records: Sequence[Observation]) -> set[int]:
         """Hold records for the next checkpoint, and return their ids."""
@@ -99,6 +118,8 @@ class Histories:
     def _confirm(self, absent: set[int]) -> None:
         for records, missing in self.api.confirm_absent(absent) if absent else ():
             self.keep(records)
+            if missing:
+                self.check_service()
             self._mark(missing, is_deleted=True)
         absent.clear()
 

@@ -56,7 +56,8 @@ class Observation(msgspec.Struct, gc=False):
     created_at: str | None = None
     updated_at: str | None = None
     observed_on: str | None = None
-    location: str | None = None
+    # "latitude,longitude", which pyinaturalist saves as a pair.
+    location: str | tuple[float, float] | None = None
     # Not `positional_accuracy`, which stays small when the point is obscured.
     public_positional_accuracy: float | None = None
     obscured: bool | None = None
@@ -89,7 +90,8 @@ def observation_rows(
     records: Sequence[Observation], pseudonyms: Pseudonyms, fetched_at: datetime | None
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Rows of observations, and of the taxa embedded in them."""
-    location = _column(records, "location", pl.String).str.split_exact(",", 1).struct.unnest()
+    points = [r.location if not isinstance(r.location, tuple) else "{},{}".format(*r.location) for r in records]
+    location = pl.Series(points, dtype=pl.String).str.split_exact(",", 1).struct.unnest()
     latitude, longitude = (part.str.strip_chars().cast(pl.Float64, strict=False) for part in location)
     histories = [_history(record) for record in records]
     rows = pl.DataFrame(

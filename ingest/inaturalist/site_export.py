@@ -16,6 +16,7 @@ from idtrail.ingest.inaturalist.exports import export_chunks, stored_columns
 from idtrail.ingest.intake import Intake, unreadable
 from idtrail.ingest.licences import licence_codes
 from idtrail.store.kinds import OBSERVATIONS, PHOTO, TAXA
+from idtrail.store.reading import scan
 from idtrail.tabular import cells
 from idtrail.tabular.source import Source
 from idtrail.tabular.tables import CHUNK_ROWS, ROW, Table, open_table
@@ -79,7 +80,7 @@ def read_site_export(parts: dict[str, Source], intake: Intake, scratch: Path) ->
         intake.rows_kept += identifications
         shares = observations // SHARE_ROWS + 1
         for share in range(shares):
-            result = db.execute(packaged_sql(__package__, "site_histories"), {"share": share, "shares": shares})
+            result = db.sql(packaged_sql(__package__, "site_histories"), params={"share": share, "shares": shares})
             for batch in result.to_arrow_reader(CHUNK_ROWS):
                 intake.keep(OBSERVATIONS, pl.DataFrame(batch))
 

@@ -2,7 +2,7 @@
 with gbif_ids as (
     -- Any id that a record has ever had, since GBIF's can change.
     select distinct on (gbif_id) gbif_id, record_id, observation_id
-    from stored_occurrences
+    from keyed_occurrences
     semi join stored_reports using (gbif_id)
     order by gbif_id, updated_at desc nulls last, record_id
 ),

@@ -37,5 +37,5 @@ select
     family,
     inaturalist_taxon_id,
     updated_at as interpreted_at
-from newest_occurrences
+from (from keyed_occurrences where not is_repeated union all from newest_repeated)
 anti join dropped using (gbif_id)

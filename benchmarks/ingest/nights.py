@@ -1,0 +1,50 @@
+"""What pulling costs in requests, and what many nightly refreshes do to a workspace. Simulated data."""
+
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import idtrail
+from idtrail.sandbox import World, serve
+from idtrail.steps.simulated import simulated_workspace
+
+
+def main(nights):
+    print("| Pull, three regions | Observations | iNaturalist requests | N/200 | GBIF requests | Rebuilt |")
+    print("|---|---|---|---|---|---|")
+    for size in (3_000, 30_000):
+        world = World(observations=size)
+        with tempfile.TemporaryDirectory() as folder, serve(world) as services:
+            workspace = simulated_workspace(Path(folder), world, services)
+            for name in ("First", "Nothing changed"):
+                requests = idtrail.pull(workspace).requests
+                rebuilt = idtrail.publish(workspace)
+                count = idtrail.query("select count(*) from observations", workspace).item()
+                print(f"| {name} | {count:,} | {requests['iNaturalist']} | {count / 200:.0f} | {requests['GBIF']} | {rebuilt} |")
+
+    print("\n| Night | Records | Batches | Stored facts | Whole workspace | Pull and publish |\n|---|---|---|---|---|---|")
+    world = World()
+    with tempfile.TemporaryDirectory() as folder, serve(world) as services:
+        workspace = simulated_workspace(Path(folder), world, services)
+        seconds = []
+        for night in range(1, nights + 1):
+            started = time.perf_counter()
+            idtrail.pull(workspace, reconcile=night % 7 == 0)
+            idtrail.publish(workspace)
+            seconds.append(time.perf_counter() - started)
+            world.advance(days=1, events=10)
+            if night in (10, 100, nights):
+                records = idtrail.query("select count(*) from verifications", workspace).item()
+                sizes = " | ".join(megabytes(path) for path in (workspace.batches, workspace.root))
+                batches, typical = len(workspace.manifest().batches), statistics.median(seconds[-9:])
+                print(f"| {night:,} | {records:,} | {batches} | {sizes} | {typical:.1f} s |", flush=True)
+
+
+def megabytes(folder):
+    return f"{sum(file.stat().st_size for file in folder.rglob('*') if file.is_file()) / 1e6:.1f} MB"
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if sys.argv[1:] else 1_000)

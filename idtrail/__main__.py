@@ -1,0 +1,3 @@
+from idtrail.cli import main
+
+main(prog_name="idtrail")

@@ -1,0 +1,179 @@
+import csv
+import io
+from datetime import date
+
+import polars as pl
+import pytest
+
+import idtrail
+from idtrail.errors import InputError
+from idtrail.settings import CHECKLISTS
+from support.records import gbif_text, ident, observation, occurrence, write_dwca, write_zip
+from support.workspaces import rows, table, twin, value
+
+ROWS = [
+    occurrence(1),
+    occurrence(2, "Larus argentatus argenteus", recordedBy='"Simulated" Ånne, Jr', eventDate="2021-05-03", day=3),
+    occurrence(
+        3, datasetKey="survey", occurrenceID="s-3", countryCode="NA", decimalLatitude=-22.5, decimalLongitude=14.5
+    ),
+    occurrence(4, datasetKey="survey", occurrenceID="", countryCode="", coordinateUncertaintyInMeters=27400.0),
+]
+
+
+def resaved(delimiter=",", change=str, missing="", **options):
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter=delimiter, **options)
+    writer.writerows(
+        [list(ROWS[0]), *([missing if cell == "" else change(cell) for cell in row.values()] for row in ROWS)]
+    )
+    return text.getvalue()
+
+
+def as_nordic_excel(cell):
+    if isinstance(cell, float):
+        return str(cell).replace(".", ",")
+    return "03.05.2021" if cell == "2021-05-03" else cell
+
+
+def as_r():
+    header, *lines = resaved(change=lambda cell: cell, missing=float("inf"), quoting=csv.QUOTE_NONNUMERIC).splitlines()
+    return "\n".join([f'"",{header}', *(f'"{n}",{line}'.replace("inf", "NA") for n, line in enumerate(lines, 1))])
+
+
+def frame():
+    return pl.DataFrame([{k: None if v == "" else v for k, v in row.items()} for row in ROWS])
+
+
+def snapshot_folder(path):
+    """Parts without endings, one of them empty, with lower-case columns, lists and timestamps."""
+    typed = frame().rename(str.lower)
+    typed = typed.with_columns(
+        pl.col("gbifid").cast(pl.String),
+        pl.concat_list("recordedby"),
+        pl.col("eventdate").str.head(10).str.to_datetime(),
+        pl.col("lastinterpreted").str.head(19).str.to_datetime(),
+    )
+    (path / "occurrence.parquet").mkdir(parents=True)
+    typed[:2].write_parquet(path / "occurrence.parquet" / "000000")
+    typed[2:].write_parquet(path / "occurrence.parquet" / "000001")
+    (path / "occurrence.parquet" / "000002").touch()
+    (path / "citation.txt").write_text("Simulated snapshot https://doi.org/10.15468/dl.simul8")
+
+
+def parquet_download(path):
+    frame().write_parquet(part := io.BytesIO())
+    write_zip(path, {"occurrence.parquet/000000": part.getvalue(), "occurrence.parquet/000001": b""})
+
+
+FORMS = {
+    "simple download": lambda path: write_zip(path, {"0001-240101.csv": gbif_text(ROWS)}),
+    "unzipped": lambda path: path.write_text(gbif_text(ROWS), encoding="utf-8"),
+    "zipped again with its folder": lambda path: write_zip(
+        path, {"d/occurrence.txt": gbif_text(ROWS), "d/verbatim.txt": gbif_text(ROWS[:1]), "__MACOSX/d/._x": "x"}
+    ),
+    "Excel CSV": lambda path: path.write_bytes(resaved().encode("utf-8-sig")),
+    "Excel CSV, Nordic": lambda path: path.write_bytes(resaved(";", as_nordic_excel).encode("cp1252")),
+    "Excel Unicode text": lambda path: path.write_bytes(resaved("\t").encode("utf-16")),
+    "with a title and empty rows": lambda path: path.write_text(f"Gulls, 2021\n,,,\n{resaved()},,,\n\n", "utf-8"),
+    "workbook": lambda path: frame().write_excel(path.open("wb"), float_precision=6),
+    "R's write.csv": lambda path: path.write_text(as_r(), encoding="utf-8"),
+    "Parquet download": parquet_download,
+    "snapshot folder": snapshot_folder,
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_of_a_download_gives_the_same_occurrences(tmp_path, workspace, form):
+    idtrail.import_files(write_dwca(tmp_path / "reference.zip", ROWS), workspace)
+    FORMS[form](tmp_path / "saved")
+    [result] = idtrail.import_files(tmp_path / "saved", other := twin(workspace, tmp_path / "other"))
+    assert (result.rows_kept, result.rejected) == (4, {})
+    assert table(other, "occurrences").to_dicts() == table(workspace, "occurrences").to_dicts()
+
+
+def store(tmp_path, workspace, *records, name="d.zip"):
+    return idtrail.import_files(write_dwca(tmp_path / name, records), workspace)[0]
+
+
+def test_records_are_keyed_by_observation_then_occurrence_id_then_gbif_id(tmp_path, workspace):
+    store(tmp_path, workspace, *ROWS)
+    assert rows(
+        workspace, "select record_id, observation_id, country_code, outcome from verifications order by gbif_id"
+    ) == [
+        ("inat:5001", 5001, "NO", "no_history"),
+        ("inat:5002", 5002, "NO", "no_history"),
+        ("survey:s-3", None, "NA", "no_history"),
+        ("gbif:4", None, None, "no_history"),
+    ]
+    assert value(workspace, "select doi from sources") == "10.15468/dl.simul8"
+
+
+def test_a_record_seen_through_both_services_counts_once(tmp_path, import_records):
+    workspace = import_records(observation(5001, ident("Larus canus")))
+    store(tmp_path, workspace, ROWS[0])
+    assert rows(workspace, "select record_id, gbif_id, outcome from verifications") == [("inat:5001", 1, "unverified")]
+
+
+def test_a_new_gbif_id_makes_no_new_record_and_loses_no_report(tmp_path, workspace):
+    store(tmp_path, workspace, ROWS[2])
+    (tmp_path / "r.csv").write_text("gbif_id,reported,verified\n3,Larus fuscus,Larus canus\n")
+    idtrail.import_files(tmp_path / "r.csv", workspace, import_as="reports")
+    store(tmp_path, workspace, ROWS[2] | {"gbifID": 77, "lastInterpreted": "2025-01-01T00:00Z"}, name="e.zip")
+    assert rows(workspace, "select gbif_id, outcome from verifications") == [(77, "corrected")]
+
+
+def test_specimens_that_share_an_occurrence_id_stay_apart(tmp_path, workspace):
+    store(tmp_path, workspace, *(occurrence(n, datasetKey="herbarium", occurrenceID="present") for n in (1, 2)))
+    assert rows(workspace, "select record_id from verifications order by 1") == [("gbif:1",), ("gbif:2",)]
+
+
+def test_taxon_keys_are_text_and_name_their_checklist(tmp_path, workspace):
+    store(tmp_path, workspace, occurrence(1))
+    store(tmp_path, workspace, occurrence(2, taxonKey="3E45"), name="e.zip")
+    assert rows(workspace, "select gbif_taxon_key, checklist_key from occurrences order by gbif_id") == [
+        ("2481013", CHECKLISTS["backbone"]),
+        ("3E45", CHECKLISTS["col"]),
+    ]
+
+
+def test_partial_dates_keep_their_start_end_and_precision(tmp_path, workspace):
+    expected = {
+        "2020": (date(2020, 1, 1), date(2020, 12, 31), "year", None, 2020),
+        "2020-02": (date(2020, 2, 1), date(2020, 2, 29), "month", None, 2020),
+        "2020-02-03T23:30+01:00": (date(2020, 2, 3), date(2020, 2, 3), "day", date(2020, 2, 3), 2020),
+        "2020-02-03T10:00/2020-02-03T12:00": (date(2020, 2, 3), date(2020, 2, 3), "day", date(2020, 2, 3), 2020),
+        "2020-02-03/2020-03-01": (date(2020, 2, 3), date(2020, 3, 1), "range", None, 2020),
+        "2019/2020": (date(2019, 1, 1), date(2020, 12, 31), "range", None, None),
+        "": (None, None, None, None, None),
+    }
+    store(
+        tmp_path, workspace, *(occurrence(n, eventDate=d, year="", month="", day="") for n, d in enumerate(expected, 1))
+    )
+    assert rows(
+        workspace,
+        """select event_start, event_end, date_precision, observed_on, year
+        from occurrences join verifications using (gbif_id) order by gbif_id""",
+    ) == list(expected.values())
+
+
+def test_a_stray_quote_survives_and_every_row_is_accounted_for(tmp_path, workspace):
+    records = [occurrence(n) for n in range(1, 8001)]
+    records[7000]["locality"] = '"Simulated Bay, 5 km'
+    records[7100]["decimalLatitude"] = 605
+    records[7200]["locality"] = "one\ttoo many"
+    records[7300] |= {"eventDate": "spring", "year": "", "month": "", "day": ""}
+    result = store(tmp_path, workspace, *records)
+    assert rows(workspace, "select rows_read, rows_kept, rows_rejected from sources") == [(8000, 7997, 3)]
+    assert value(workspace, "select count(*) from verifications") == result.rows_kept
+    assert rows(workspace, "select row_number, reason[:16] from rejected_rows order by 1") == [
+        (7101, "has coordinates "),
+        (7201, "has 25 fields, a"),
+        (7301, "has an eventDate"),
+    ]
+
+
+def test_a_date_that_could_be_read_two_ways_is_not_guessed(tmp_path, workspace):
+    (tmp_path / "d.csv").write_text("gbifID,eventDate\n1,03/05/2021\n")
+    with pytest.raises(InputError, match=r'"03/05/2021" in column eventDate could have the day or the month first'):
+        idtrail.import_files(tmp_path / "d.csv", workspace)

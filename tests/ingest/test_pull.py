@@ -1,0 +1,200 @@
+import json
+
+import polars as pl
+import pytest
+import shapely
+
+import idtrail
+from idtrail.errors import SettingsError
+from idtrail.ingest.gbif import search
+from idtrail.sandbox import World, inaturalist_search, serve
+from idtrail.settings import CHECKLISTS
+from support.workspaces import configure, countries, refresh, rows, settings_for, snapshot, table, twin, value
+
+
+def sent(services, service, path=""):
+    return [request for request in services.requests if request.service == service and path in request.path]
+
+
+def test_a_pull_holds_every_record_first_reported_as_a_study_species(study, world):
+    refresh(workspace := study(countries("NO", "DK", "FI")))
+    truth = world.truth().filter("has_coordinates", ~pl.col("is_deleted"), ~pl.col("first_report_deleted"))
+    reported = truth.filter(pl.col("first_report_name").is_in(world.species), pl.col("first_report_rank") == "species")
+    linked = reported.join(table(workspace), on="observation_id", how="left")
+    assert linked["reported_name"].to_list() == linked["first_report_name"].to_list()
+    assert set(linked["quality_grade"]) == {"research", "needs_id", "casual"}
+    assert linked["gbif_id"].has_nulls()
+    assert (
+        value(workspace, "select count(*) from verifications where accepted_taxon_id > 0 and accepted_name is null")
+        == 0
+    )
+
+
+def test_a_report_corrected_to_something_else_between_pulls_is_found(study, world):
+    refresh(workspace := study())
+    outside = "Aves"
+    new = world.add_observation(region="NO", reported=world.species[0])
+    world.identify(new, outside, by_observer=True)
+    refresh(workspace)
+    assert value(workspace, "select reported_name from verifications where observation_id = ?", new) == world.species[0]
+
+
+def test_requests_ask_only_for_kept_fields_and_name_the_checklist_and_us(study, services):
+    refresh(study())
+    assert {request.params["fields"][0] for request in sent(services, "inaturalist", "/observations")} >= {"id"}
+    assert not any("login" in str(r.params) or r.params.get("fields") == ["all"] for r in services.requests)
+    assert all(request.params["checklistKey"] == [CHECKLISTS["col"]] for request in sent(services, "gbif"))
+    assert all(request.headers["User-Agent"].startswith("idtrail/") for request in services.requests)
+
+
+def test_the_search_moves_to_v1_if_v2_refuses_its_filter(study, tmp_path, services, monkeypatch):
+    refresh(workspace := study())
+    monkeypatch.setattr(inaturalist_search, "_V2_PARAMETERS", inaturalist_search._V2_PARAMETERS - {"ident_taxon_id"})
+    refresh(other := twin(workspace, tmp_path / "other"))
+    assert sent(services, "inaturalist", "/v1/observations")
+    assert table(other).equals(table(workspace))
+
+
+def test_more_than_ten_thousand_records_arrive_whole_within_the_request_target(workspace):
+    world = World(seed=1, observations=12_000, sites=1, visits=1)
+    (workspace.parent / "all.geojson").write_text(shapely.to_geojson(shapely.box(0, 50, 40, 75)))
+    with serve(world) as services:
+        configure(workspace, settings_for(services, world.species, {"all": 'polygons = "../all.geojson"'}))
+        [region] = refresh(workspace).regions
+    assert region.received == region.expected
+    assert region.expected["iNaturalist"] > 10_000
+    assert len(sent(services, "inaturalist")) <= 1.2 * value(workspace, "select count(*) from observations") / 200 + 10
+    assert max(int(request.params["offset"][0]) for request in sent(services, "gbif", "search")) < 10_000
+
+
+def test_a_refresh_with_nothing_changed_is_a_few_requests_and_no_rebuild(study, world, services):
+    workspace = study(countries("NO", "DK", "FI"), study=f'target_group = "{world.target_group}"')
+    refresh(workspace)
+    before = snapshot(workspace)
+    result = idtrail.pull(workspace)
+    assert not idtrail.publish(workspace)
+    assert result.new_versions == 0
+    assert result.requests["iNaturalist"] <= 3 * 4
+    assert result.requests["GBIF"] <= 3 * 6
+    assert {name for name, content in snapshot(workspace).items() if before.get(name) != content} <= {
+        "store/manifest.json",
+        *(name for name in before if name.startswith("store/requests")),
+    }
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda name: name[:-1] + "x", "iNaturalist has no taxon named .* Candidates: Simularus"),
+        (lambda name: "Nullus nemo", 'no taxon named "Nullus nemo". Candidates: none'),
+    ],
+)
+def test_a_name_without_an_exact_match_stops_with_candidates(study, world, services, change, message):
+    before = snapshot(workspace := study(states=[change(world.species[1])]))
+    with pytest.raises(SettingsError, match=message):
+        idtrail.pull(workspace)
+    assert not sent(services, "inaturalist", "/observations")
+    assert {name: content for name, content in snapshot(workspace).items() if "requests" not in name} == before
+
+
+@pytest.mark.parametrize(
+    ("name", "verdict"), [("Simularus nemo", "only a higher taxon"), ("Nullus", "no single match")]
+)
+def test_a_loose_gbif_match_stops_before_any_download(study, services, name, verdict):
+    with pytest.raises(SettingsError, match=f'GBIF has {verdict} for "{name}". Candidates:'):
+        idtrail.pull(study(study=f'target_group = "{name}"'))
+    assert not sent(services, "gbif", "occurrence")
+
+
+def test_a_fuzzy_gbif_match_is_offered_and_not_taken(study, world):
+    with pytest.raises(SettingsError, match=f"only a fuzzy match .* Candidates: {world.species[1]}"):
+        idtrail.pull(study(study=f'target_group = "{world.species[1][:-1]}x"'))
+
+
+def test_a_state_inside_another_is_refused(study, world):
+    with pytest.raises(SettingsError, match='lies inside state "Aves"'):
+        idtrail.pull(study(states=["Aves", world.species[0]]))
+
+
+def test_names_are_asked_once(study, services):
+    refresh(workspace := study())
+    asked = len(sent(services, "gbif", "match")), len(sent(services, "inaturalist", "places"))
+    refresh(workspace)
+    assert (len(sent(services, "gbif", "match")), len(sent(services, "inaturalist", "places"))) == asked == (4, 1)
+
+
+def test_a_swap_of_a_study_species_is_followed_and_adds_no_error(study, world):
+    refresh(workspace := study())
+    counts = """select reported_label, count(*), count(*) filter (outcome = 'corrected') from study_records
+        where outcome != 'no_history' group by all order by all"""
+    before = rows(workspace, counts)
+    world.swap_taxon(world.species[1], "Simularus novus")
+    refresh(workspace)
+    assert rows(workspace, counts) == before
+    assert rows(workspace, "select distinct change from changes where refresh = 2") == [("renamed",)]
+
+
+def test_both_taxonomies_give_the_same_records_under_their_own_keys(study):
+    refresh(workspace := study())
+    col = table(workspace, "occurrences")
+    refresh(study(gbif='checklist = "backbone"'))
+    backbone = table(workspace, "occurrences")
+    assert col["record_id"].equals(backbone["record_id"])
+    assert (set(col["checklist_key"]), set(backbone["checklist_key"])) == (
+        {CHECKLISTS["col"]},
+        {CHECKLISTS["backbone"]},
+    )
+    assert not set(col["gbif_taxon_key"]) & set(backbone["gbif_taxon_key"])
+
+
+def test_a_target_group_comes_from_all_datasets_without_histories(study, world, tmp_path):
+    refresh(plain := twin(study(), tmp_path / "plain"))
+    refresh(workspace := study(study=f'target_group = "{world.target_group}"'))
+    assert value(workspace, "select count(distinct dataset_key) from occurrences") == 3
+    assert table(workspace, "observations").equals(table(plain, "observations"))
+    assert rows(workspace, "select distinct outcome from verifications where observation_id is null") == [
+        ("no_history",)
+    ]
+
+
+def test_slices_cover_a_search_even_where_records_lack_the_field(study, world, tmp_path, services, monkeypatch):
+    refresh(workspace := study(study=f'target_group = "{world.target_group}"'))
+    monkeypatch.setattr(search, "SLICE_RECORDS", 40)
+    refresh(sliced := twin(workspace, tmp_path / "sliced"))
+    assert any("year" in request.params for request in sent(services, "gbif", "search"))
+    assert table(sliced, "occurrences").equals(table(workspace, "occurrences"))
+
+
+def test_a_region_by_place_or_polygon_holds_what_the_country_does(study, world, tmp_path):
+    norway = world.regions[0]
+    (tmp_path / "no.geojson").write_text(shapely.to_geojson(shapely.box(*norway.bounds)))
+    regions = countries("NO") | {
+        "place": f"place = {norway.place_id}",
+        "drawn": f"polygons = {json.dumps(str(tmp_path / 'no.geojson'))}",
+    }
+    refresh(workspace := study(regions))
+    held = idtrail.query(
+        "select region, record_id from study_records join verifications using (record_id) where not is_obscured",
+        workspace,
+    )
+    by_region = {region: set(records) for region, records in held.group_by("region").agg("record_id").iter_rows()}
+    assert len(by_region["NO"]) > 200
+    assert by_region["NO"] == by_region["place"] == by_region["drawn"]
+
+
+def test_years_limit_the_pull(study):
+    refresh(workspace := study(study="years = [2022, 2023]"))
+    assert rows(
+        workspace,
+        "select distinct year from observations join verifications using (observation_id) where gbif_id > 0 order by 1",
+    ) == [(2022,), (2023,)]
+
+
+def test_imported_records_get_their_histories_at_the_next_pull(study, world, tmp_path):
+    world.write_dwca(tmp_path / "all.zip")
+    idtrail.import_files(tmp_path / "all.zip", workspace := study())
+    lacking = "select count(*) from verifications where observation_id is not null and not has_history"
+    assert value(workspace, lacking) > 300
+    refresh(workspace)
+    assert value(workspace, lacking) == 0
+    assert value(workspace, "select count(*) from changes where change = 'history_added'") > 300
