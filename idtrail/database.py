@@ -31,7 +31,7 @@ def connect(scratch: Path, memory_mb: int) -> Iterator[duckdb.DuckDBPyConnection
         duckdb.OutOfMemoryException,
     ) as error:
         raise WorkspaceError(
-            f"The workspace's files could not be read or written: {str(error).splitlines()[0]}"
+            f"The workspace's files could not be read or written: {' '.join(str(error).split())}"
         ) from error
 
 

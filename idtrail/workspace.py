@@ -118,6 +118,8 @@ class Workspace:
             manifest = self.manifest()
             yield manifest
             write_manifest(manifest, self.store / "manifest.json")
+            for abandoned in self.store.glob(".*.partial.*"):
+                abandoned.unlink()
             _keep_only(self.batches, {batch.file for batch in manifest.batches})
             _keep_only(self.fits, {fit.fit_id for fit in manifest.fits})
 

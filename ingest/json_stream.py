@@ -9,10 +9,12 @@ from typing import IO
 import msgspec
 import numpy as np
 
+from idtrail.ahead import ahead
 from idtrail.errors import InputError
 from idtrail.tabular.source import Source
 
-BLOCK_BYTES = 2 << 20
+# Small enough for the scan to stay in the processor's cache.
+BLOCK_BYTES = 1 << 19
 # A page of 200 full iNaturalist records is about 7 MB.
 MAX_OBJECT_BYTES = 256 << 20
 
@@ -48,38 +50,43 @@ def _utf8_blocks(stream: IO[bytes], head: bytes) -> Callable[[], bytes]:
 
 
 def _decode[T](read: Callable[[], bytes], kind: type[T], source: Source) -> Iterator[T]:
-    """Decode block by block, cutting each after its last whole top-level object."""
-    block = read().lstrip()
+    first = read().lstrip()
+    if first.startswith(b"["):
+        decode = msgspec.json.Decoder(list[kind], strict=False).decode  # type: ignore[valid-type]
+        for number, piece in enumerate(ahead(_pieces(first, read, source))):
+            yield from decode(piece)[number > 0 :]
+    else:
+        decode_lines = msgspec.json.Decoder(kind, strict=False).decode_lines
+        for piece in ahead(_pieces(first, read, source)):
+            yield from decode_lines(piece)
+
+
+def _pieces(block: bytes, read: Callable[[], bytes], source: Source) -> Iterator[bytes]:
+    """Cut the text after whole top-level objects, into pieces that are JSON in themselves.
+
+    The rest of an array starts with a comma, so each piece after its first begins with an empty object.
+    """
     is_array = block.startswith(b"[")
-    array = msgspec.json.Decoder(list[kind], strict=False)  # type: ignore[valid-type]
-    sequence = msgspec.json.Decoder(kind, strict=False)
-    ends = ObjectEnds()
-    # One object to a line is the common case, and needs no scan: a line that starts with a brace, after one
-    # that ends with a brace and no comma, starts a top-level object.
-    is_lines = not is_array and _last_line_break(block) > 0
-    pending = bytearray()
-    stand_ins = 0
+    opening, closing = (b"[{}", b"]") if is_array else (b"", b"")
+    # One object to a line is the common case, and needs no scan.
+    last_end = _last_line_break if not is_array and _last_line_break(block) else ObjectEnds().last_in
+    pending: list[bytes | memoryview] = []
     while block:
-        found = _last_line_break(block) if is_lines else ends.last_in(block)
-        end = len(pending) + found
-        pending += block
-        if found and is_array:
-            yield from array.decode(pending[:end] + b"]")[stand_ins:]
-            # What is left starts with a comma or the closing bracket, so an empty object goes before it.
-            pending[:end], stand_ins = b"[{}", 1
-        elif found:
-            yield from sequence.decode_lines(pending[:end])
-            del pending[:end]
-        if len(pending) > MAX_OBJECT_BYTES:
+        if end := last_end(block):
+            yield b"".join([*pending, memoryview(block)[:end], closing])
+            pending = [opening]
+        pending.append(block[end:])
+        if len(pending) * BLOCK_BYTES > MAX_OBJECT_BYTES:
             raise InputError(
                 f"{source} holds a single JSON object of over {MAX_OBJECT_BYTES >> 20} MB. "
                 "Save the records as an array, or one to a line."
             )
         block = read()
-    yield from array.decode(pending)[stand_ins:] if is_array else sequence.decode_lines(pending)
+    yield b"".join(pending)
 
 
 def _last_line_break(block: bytes) -> int:
+    """A brace that starts a line, after one that ends a line with no comma, starts a top-level object."""
     end = len(block)
     while (end := block.rfind(b"\n{", 0, end)) >= 0:
         if block[max(end - 8, 0) : end].rstrip().endswith(b"}"):

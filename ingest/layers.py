@@ -8,7 +8,7 @@ from pathlib import Path
 
 from idtrail.digest import digest
 from idtrail.errors import SettingsError
-from idtrail.files import replacing
+from idtrail.files import move_durably
 from idtrail.settings import Layers
 from idtrail.workspace import Workspace
 
@@ -75,12 +75,11 @@ def fetch_layers(workspace: Workspace) -> None:
                 client, path = client_for(layer.url, settings.services.contact)
                 with closing(client):
                     client.download(path, fetched)
-            layer.path.parent.mkdir(parents=True, exist_ok=True)
-            with replacing(layer.path) as partial:
-                with Source(fetched, layer.member).open() as stream, partial.open("wb") as file:
-                    shutil.copyfileobj(stream, file)
-                with open_raster(partial, f"covariates.{name}: {layer.url}"):
-                    pass
+            unpacked = scratch / layer.path.name
+            with Source(fetched, layer.member).open() as stream, unpacked.open("wb") as file:
+                shutil.copyfileobj(stream, file)
+            with open_raster(unpacked, f"covariates.{name}: {layer.url}"):
+                move_durably(unpacked, layer.path)
 
 
 def _address(bases: Layers, number: int, size: str | None) -> tuple[str, str | None]:

@@ -22,9 +22,13 @@ def main(nights):
                 requests = idtrail.pull(workspace).requests
                 rebuilt = idtrail.publish(workspace)
                 count = idtrail.query("select count(*) from observations", workspace).item()
-                print(f"| {name} | {count:,} | {requests['iNaturalist']} | {count / 200:.0f} | {requests['GBIF']} | {rebuilt} |")
+                print(
+                    f"| {name} | {count:,} | {requests['iNaturalist']} | {count / 200:.0f} | {requests['GBIF']} | {rebuilt} |"
+                )
 
-    print("\n| Night | Records | Batches | Stored facts | Whole workspace | Pull and publish |\n|---|---|---|---|---|---|")
+    print(
+        "\n| Night | Records | Batches | Stored facts | Whole workspace | Pull and publish |\n|---|---|---|---|---|---|"
+    )
     world = World()
     with tempfile.TemporaryDirectory() as folder, serve(world) as services:
         workspace = simulated_workspace(Path(folder), world, services)

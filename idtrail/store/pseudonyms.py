@@ -1,33 +1,38 @@
 """Keyed pseudonyms. Without the workspace's key, a pseudonym cannot be tied to a name or a user id."""
 
 import hashlib
-from dataclasses import dataclass, field
 
 import polars as pl
 
 from idtrail.store.kinds import PSEUDONYM
 
 
-@dataclass(frozen=True)
 class Pseudonyms:
-    key: bytes = field(repr=False)
+    def __init__(self, key: bytes) -> None:
+        self._user_ids = _Space(key, b"user id")
+        self._names = _Space(key, b"name")
 
     def of_user_ids(self, user_ids: pl.Series) -> pl.Series:
         """Pseudonyms of iNaturalist's numeric user ids."""
-        return self._of(user_ids, b"user id")
+        return self._user_ids.of(user_ids)
 
     def of_names(self, names: pl.Series) -> pl.Series:
         """Pseudonyms of people known only by a name or a login."""
-        return self._of(names, b"name")
+        return self._names.of(names)
 
-    def _of(self, people: pl.Series, space: bytes) -> pl.Series:
-        distinct = people.drop_nulls().unique()
-        keyed = hashlib.blake2b(key=self.key, digest_size=8, person=space)
 
-        def pseudonym(person: object) -> int:
-            digest = keyed.copy()
-            digest.update(str(person).encode())
-            return int.from_bytes(digest.digest())
+class _Space(dict[object, int | None]):
+    """Remembers each person, since the same ones recur throughout a file."""
 
-        pseudonyms = pl.Series([pseudonym(person) for person in distinct.to_list()], dtype=PSEUDONYM)
-        return people.replace_strict(distinct, pseudonyms, default=None, return_dtype=PSEUDONYM)
+    def __init__(self, key: bytes, name: bytes) -> None:
+        super().__init__({None: None})
+        self._keyed = hashlib.blake2b(key=key, digest_size=8, person=name)
+
+    def __missing__(self, person: object) -> int:
+        digest = self._keyed.copy()
+        digest.update(str(person).encode())
+        self[person] = pseudonym = int.from_bytes(digest.digest())
+        return pseudonym
+
+    def of(self, people: pl.Series) -> pl.Series:
+        return pl.Series(list(map(self.__getitem__, people.to_list())), dtype=PSEUDONYM)

@@ -82,7 +82,8 @@ def _open_member(path: Path, member: str) -> Iterator[IO[bytes]]:
         except NotImplementedError as error:
             raise InputError(f"{path}: {error}. Unpack it, and import what it holds.") from error
         if archive.getinfo(member).compress_type == zipfile.ZIP_DEFLATED:
-            # ISA-L inflates twice as fast as zlib, and zipfile has no setting for its decompressor.
+            # ISA-L is two to ten times as fast as zlib, and zipfile has no setting for either function.
+            zipfile.crc32 = isal_zlib.crc32  # type: ignore[attr-defined]
             stream._decompressor = isal_zlib.decompressobj(-15)  # type: ignore[attr-defined]
         with stream:
             yield stream

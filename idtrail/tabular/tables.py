@@ -11,6 +11,7 @@ import polars as pl
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
+from idtrail.ahead import ahead
 from idtrail.errors import InputError
 from idtrail.tabular.dialect import SAMPLE_ROWS, find_dialect, header_index
 from idtrail.tabular.source import OLD_EXCEL, PARQUET, ZIP, Source
@@ -73,22 +74,18 @@ class Table(ABC):
         A column without a position is null. Rows in which every wanted column is empty are skipped.
         """
         present = {name: position for name, position in wanted.items() if position is not None}
-        cleaned = []
-        for name, position in present.items():
-            cell = pl.col(str(position)).str.strip_chars()
-            missing = [spelling for spelling in MISSING if (name, spelling) != (keep_na, "NA")]
-            cleaned.append(pl.when(~cell.is_in(missing)).then(cell).alias(name))
         absent = [pl.lit(None, pl.String).alias(name) for name in wanted if name not in present]
         first = 1
-        for raw in self._read(sorted(set(present.values()))):
+        for raw in ahead(self._read(sorted(set(present.values())))):
             numbers = pl.int_range(first, first + len(raw), eager=True)
             first += len(raw)
             if self.malformed:
                 # Rows that were set aside keep their numbers.
                 skipped = [row - n for n, (row, _) in enumerate(self.malformed)]
                 numbers += pl.Series(skipped).search_sorted(numbers, side="right")
-            chunk = raw.lazy().select(cleaned).with_columns(*absent, numbers.alias(ROW))
-            yield chunk.filter(pl.any_horizontal(pl.col(*present).is_not_null())).collect()
+            columns = [_cleaned(raw[str(at)], keep_na=name == keep_na).alias(name) for name, at in present.items()]
+            chunk = pl.DataFrame(columns).with_columns(*absent, numbers.alias(ROW))
+            yield chunk.filter(pl.any_horizontal(pl.col(*present).is_not_null()))
 
     @abstractmethod
     def _read(self, positions: list[int]) -> Iterator[pl.DataFrame]:
@@ -211,6 +208,14 @@ class SheetTable(Table):
 
     def _read(self, positions: list[int]) -> Iterator[pl.DataFrame]:
         yield self._cells.select(pl.nth(position).alias(str(position)) for position in positions)
+
+
+def _cleaned(cells: pl.Series, *, keep_na: bool) -> pl.Series:
+    """Few columns have anything to trim, and looking is quicker than trimming."""
+    if any(cells.str.starts_with(space).any() or cells.str.ends_with(space).any() for space in " \u00a0"):
+        cells = cells.str.strip_chars()
+    is_missing = cells.is_in([spelling for spelling in MISSING if not (keep_na and spelling == "NA")])
+    return cells.set(is_missing.fill_null(False), None) if is_missing.any() else cells
 
 
 def seekable(source: Source) -> Path | io.BytesIO:

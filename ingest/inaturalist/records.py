@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
-from itertools import accumulate
+from itertools import chain
 from operator import attrgetter
 from typing import Annotated, Any
 
@@ -22,7 +22,7 @@ class Reference(msgspec.Struct, gc=False):
     id: Id | None = None
 
 
-class Taxon(msgspec.Struct, gc=False, frozen=True):
+class Taxon(msgspec.Struct, gc=False):
     id: Id
     name: str | None = None
     rank: str | None = None
@@ -116,20 +116,22 @@ def observation_rows(
         }
     ).with_columns(fetched_at=pl.lit(fetched_at, TIME), is_community_computed=False)
 
-    seen: dict[Taxon, int] = {}
+    # Each taxon as the latest record that embeds it has it.
+    seen: dict[int, tuple[Taxon, int]] = {}
     for index in rows["updated_at"].arg_sort().to_list():
         record = records[index]
-        if record.taxon:
-            seen[record.taxon] = index
         for identification in record.identifications or ():
-            if identification.taxon:
-                seen[identification.taxon] = index
-    return rows, taxon_rows(list(seen), fetched_at, rows["updated_at"].gather(list(seen.values())))
+            if (taxon := identification.taxon) and taxon.name:
+                seen[taxon.id] = taxon, index
+        if (taxon := record.taxon) and taxon.name:
+            seen[taxon.id] = taxon, index
+    seen_at = rows["updated_at"].gather([index for _, index in seen.values()])
+    return rows, taxon_rows([taxon for taxon, _ in seen.values()], fetched_at, seen_at)
 
 
 def taxon_rows(taxa: Sequence[Taxon], fetched_at: datetime | None, seen_at: pl.Series | None = None) -> pl.DataFrame:
     # An observation's taxon is among its own ancestor_ids, and an identification's is not.
-    ancestors = [t.ancestor_ids and [a for a in t.ancestor_ids if a != t.id] for t in taxa]
+    ancestors = [ids[:-1] if (ids := t.ancestor_ids) and ids[-1] == t.id else ids for t in taxa]
     return (
         pl.DataFrame(
             {
@@ -160,7 +162,7 @@ def _history(record: Observation) -> list[Identification] | None:
     return history if len(history) < 2 else sorted(history, key=attrgetter("id"))
 
 
-def _identification_rows(flat: list[Identification], pseudonyms: Pseudonyms) -> pl.DataFrame:
+def _identification_rows(flat: list[Identification], pseudonyms: Pseudonyms) -> pl.Series:
     return pl.DataFrame(
         {
             "identification_id": [i.id for i in flat],
@@ -174,12 +176,14 @@ def _identification_rows(flat: list[Identification], pseudonyms: Pseudonyms) -> 
             "disagreement": [i.disagreement for i in flat],
         },
         schema=IDENTIFICATION,
-    )
+    ).to_struct()
 
 
-def _photo_rows(flat: list[Photo]) -> pl.DataFrame:
+def _photo_rows(flat: list[Photo]) -> pl.Series:
     licences = licence_codes(_column(flat, "license_code", pl.String))
-    return pl.DataFrame({"photo_id": [p.id for p in flat], "url": [p.url for p in flat], "licence": licences}, PHOTO)
+    return pl.DataFrame(
+        {"photo_id": [p.id for p in flat], "url": [p.url for p in flat], "licence": licences}, PHOTO
+    ).to_struct()
 
 
 def _column(records: Sequence[Any], field: str, dtype: Any) -> pl.Series:
@@ -191,11 +195,14 @@ def _ids(references: Iterable[Reference | Taxon | None]) -> pl.Series:
 
 
 def _id_lists(lists: Sequence[Sequence[int] | None]) -> pl.Series:
-    return pl.Series(pa.array(lists, pa.large_list(pa.int64())))
+    return _nested(lists, lambda flat: pl.Series(flat, dtype=pl.Int64))
 
 
-def _nested[T](lists: Sequence[list[T] | None], to_rows: Callable[[list[T]], pl.DataFrame]) -> pl.Series:
-    """Lists of structs, built a column at a time."""
-    items = to_rows([item for items in lists if items for item in items]).to_struct().rechunk().to_arrow()
-    offsets = pa.array(accumulate((len(items) if items else 0 for items in lists), initial=0), pa.int64())
-    return pl.Series(pa.LargeListArray.from_arrays(offsets, items, mask=pa.array([items is None for items in lists])))
+def _nested[T](lists: Sequence[Sequence[T] | None], build: Callable[[list[T]], pl.Series]) -> pl.Series:
+    """A column of lists, whose items are built all at once. Polars would build each list apart."""
+    items = build(list(chain.from_iterable(filter(None, lists))))
+    lengths = pl.Series([0, *(None if each is None else len(each) for each in lists)], dtype=pl.Int64)
+    offsets, is_null = lengths.fill_null(0).cum_sum(), lengths[1:].is_null()
+    return pl.Series(
+        pa.LargeListArray.from_arrays(offsets.to_arrow(), items.rechunk().to_arrow(), mask=is_null.to_arrow())
+    )

@@ -13,6 +13,8 @@ with sourced as (
         coalesce(o.observed_on, if(g.date_precision = 'day', g.event_start, null)) as observed_on,
         coalesce(year(o.observed_on), if(year(g.event_start) = year(g.event_end), year(g.event_start), null))::integer as year,
         coalesce(o.observed_on, g.event_start) as earliest_date,
+        -- Ids rise with upload. Records without one are ordered by date, and those of one day count as simultaneous.
+        coalesce(o.observation_id, g.observation_id, g.event_start - date '2500-01-01') as turn,
         if(has_own_point, o.latitude, g.latitude) as latitude,
         if(has_own_point, o.longitude, g.longitude) as longitude,
         if(has_own_point, o.coordinate_uncertainty_m, g.coordinate_uncertainty_m) as coordinate_uncertainty_m,
@@ -32,16 +34,12 @@ with sourced as (
     left join name_owners on name_owners.name_observer = g.observer
 ),
 
-standing as (
-    from sourced anti join (from gone where reason = 'deleted') using (observation_id)
-    union all
-    -- A centre's own verdict outlives the record upstream.
-    from sourced
-    semi join (from gone where reason = 'deleted') using (observation_id)
-    semi join imported_reports using (record_id)
+-- A centre's own report outlives the record upstream.
+deleted as (
+    select observation_id from gone anti join imported_reports using (observation_id) where reason = 'deleted'
 )
 
-select * exclude (has_own_point) from standing
+select * exclude (has_own_point) from sourced anti join deleted using (observation_id)
 union all by name
 select record_id, observation_id, gbif_id, false as has_history
 from imported_reports

@@ -19,7 +19,7 @@ with candidates as (
 )
 
 select
-    study, record_id, observation_id, observer, outcome, year, earliest_date, uploaded_at, is_captive,
+    study, record_id, observation_id, observer, outcome, year, turn, uploaded_at, is_captive,
     latitude, longitude, coordinate_uncertainty_m, country_code, self_corrected,
     if(reported_id is null, null, reported_label) as reported_label,
     verified_state

@@ -10,9 +10,9 @@ turns as (
     select
         study,
         record_id,
-        rank() over (partition by study, observer order by coalesce(observation_id, earliest_date - date '2500-01-01')) as turn
+        rank() over (partition by study, observer order by turn) as count
     from (
-        select distinct study, record_id, observer, observation_id, earliest_date
+        select distinct study, record_id, observer, turn
         from placed
         where region is not null and is_in_years and observer is not null
     )
@@ -38,8 +38,8 @@ select
     verified_state,
     outcome,
     self_corrected,
-    (turn - 1)::integer as prior_study_records,
-    if(turn is not null, least(turn, experience_cap), null)::integer as experience
+    (count - 1)::integer as prior_study_records,
+    if(count is not null, least(count, experience_cap), null)::integer as experience
 from placed
 join studies using (study)
 left join turns using (study, record_id)

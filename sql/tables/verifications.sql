@@ -33,4 +33,4 @@ select
     quality_grade,
     licence
 from linked
-left join experience using (record_id)
+left join experience on experience.turn = linked.turn and person = ('0x' || observer)::ubigint

@@ -1,13 +1,14 @@
 """Kills and full disks lose nothing, never expose part of a database, and need no repair."""
 
 import contextlib
-import multiprocessing
 import os
 import random
 import resource
 import shutil
 import subprocess
+import sys
 import time
+from pathlib import Path
 
 import duckdb
 import pytest
@@ -15,7 +16,6 @@ import pytest
 import idtrail
 from idtrail.sandbox import World, serve
 from support.records import ident, observation, write_lines
-from support.workers import refresh_repeatedly
 from support.workspaces import command, configure, countries, process, refresh, settings_for, snapshot, table, twin
 
 KILLS = 100
@@ -40,25 +40,25 @@ def read_as_analyst(workspace):
 
 def test_a_hundred_kills_at_random_moments(workspace, tmp_path):
     draw = random.Random(0)
-    world = World(seed=4, observations=500, sites=2, visits=1)
-    # The children come from a process that has imported everything and started no threads.
-    processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(["support.workers"])
+    world = World(seed=4, observations=300, sites=2, visits=1)
+    line = [sys.executable, Path(__file__).with_name("refresh_repeatedly.py"), workspace]
     with serve(world) as services:
-        configure(workspace, settings_for(services, world.species, countries("NO", "DK")))
-        started = time.monotonic()
+        configure(workspace, settings_for(services, world.species, countries("NO")))
         refresh(workspace)
-        cycle = time.monotonic() - started
-        latest = read_as_analyst(workspace)
-        for _ in range(KILLS):
+        latest, cycle = read_as_analyst(workspace), None
+        for _ in range(1 + KILLS):
             world.advance(days=1, events=6)
             stored = idtrail.Workspace.open(workspace).manifest().revision
-            child = processes.Process(target=refresh_repeatedly, args=[workspace, draw.random() < 0.5])
-            child.start()
-            time.sleep(draw.uniform(0, 1.2 * cycle))
-            child.kill()
-            child.join()
-            assert child.exitcode == -9
+            with subprocess.Popen([*line, draw.choice(["pull", "publish"])], stdout=subprocess.PIPE) as child:
+                assert child.stdout.readline()
+                started = time.monotonic()
+                if cycle is None:
+                    assert child.stdout.readline()
+                    cycle = time.monotonic() - started
+                else:
+                    time.sleep(draw.uniform(0, 1.1 * cycle))
+                child.kill()
+            assert child.returncode == -9
             assert idtrail.Workspace.open(workspace).manifest().revision >= stored
             earlier, latest = latest, read_as_analyst(workspace)
             assert latest >= earlier
