@@ -84,7 +84,8 @@ def _id(cell: pl.Expr) -> pl.Expr:
 def _name(cell: pl.Expr) -> pl.Expr:
     """A name as the services spell it: no author, rank marker or `sp.`, and only the genus capitalised."""
     bare = (
-        cell.str.replace_all(r"[\s_]+", " ")
+        cell.str.normalize("NFKC")
+        .str.replace_all(r"[\s_]+", " ")
         .str.replace(
             r"^(\S+ [a-z-]+(?: [a-z.-]+){0,2}?) (?:\(|\p{Lu}\p{Ll}*\.|\p{Lu}\p{Ll}+(?:,| &|$))(?:[^x×]|\Sx)*$",
             "${1}",

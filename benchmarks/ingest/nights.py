@@ -22,9 +22,8 @@ def main(nights):
                 requests = idtrail.pull(workspace).requests
                 rebuilt = idtrail.publish(workspace)
                 count = idtrail.query("select count(*) from observations", workspace).item()
-                print(
-                    f"| {name} | {count:,} | {requests['iNaturalist']} | {count / 200:.0f} | {requests['GBIF']} | {rebuilt} |"
-                )
+                cells = [name, f"{count:,}", requests["iNaturalist"], round(count / 200), requests["GBIF"], rebuilt]
+                print("|", " | ".join(map(str, cells)), "|")
 
     print(
         "\n| Night | Records | Batches | Stored facts | Whole workspace | Pull and publish |\n|---|---|---|---|---|---|"

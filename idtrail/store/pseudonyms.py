@@ -1,6 +1,7 @@
 """Keyed pseudonyms. Without the workspace's key, a pseudonym cannot be tied to a name or a user id."""
 
 import hashlib
+import unicodedata
 
 import polars as pl
 
@@ -30,7 +31,7 @@ class _Space(dict[object, int | None]):
 
     def __missing__(self, person: object) -> int:
         digest = self._keyed.copy()
-        digest.update(str(person).encode())
+        digest.update(unicodedata.normalize("NFC", str(person)).encode())
         self[person] = pseudonym = int.from_bytes(digest.digest())
         return pseudonym
 

@@ -3,6 +3,8 @@
 Each gives null for a cell that it cannot read, so that a caller can tell those from empty ones.
 """
 
+from datetime import UTC, datetime
+
 import polars as pl
 
 from idtrail.errors import InputError
@@ -14,6 +16,7 @@ _ISO_TIME = (
 _LOCAL_TIME = r"^(?<a>\d{1,4})[./ -](?<b>\d{1,2}|[A-Za-z]{3,9})[./ -](?<c>\d{1,4})\.?(?:,? (?<clock>\d.*))?$"
 _NAMED_MONTH_FIRST = r"^([A-Za-z]{3,9})\.? (\d{1,2}),? (\d{4})"
 _CLOCK = r"(?i)^(?<h>\d{1,2})[:.](?<m>\d\d)(?:[:.](?<s>\d\d))? ?(?<half>[ap]m)?"
+_SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _FLAGS = dict.fromkeys(["true", "t", "yes", "y", "1"], True) | dict.fromkeys(["false", "f", "no", "n", "0"], False)
 
@@ -28,7 +31,7 @@ def identifier(cell: pl.Expr) -> pl.Expr:
 
 def number(cell: pl.Expr) -> pl.Expr:
     """A finite number with a decimal point or a decimal comma."""
-    value = cell.str.replace_many([",", "\u2212", "\u00a0", "\u202f"], [".", "-", "", ""]).cast(
+    value = cell.str.replace_many([",", "\u2212", "\u2013", "\u00a0", "\u202f"], [".", "-", "-", "", ""]).cast(
         pl.Float64, strict=False
     )
     return pl.when(value.is_finite()).then(value)
@@ -104,7 +107,10 @@ class Calendar:
             clock["m"].fill_null("0"),
             clock["s"].fill_null("0"),
         ).str.to_datetime("%Y-%m-%d %H:%M:%S", time_unit="us", time_zone="UTC", strict=False)
-        return times.fill_null(parts.select(pl.when(~unclear).then(spelt)).to_series())
+        # A date that has lost its format in a spreadsheet is a count of days.
+        days = pl.when(pl.col("cell").str.contains(r"^\d{5}([.,]\d+)?$")).then(number(pl.col("cell")))
+        counted = pl.lit(_SPREADSHEET_EPOCH) + pl.duration(seconds=(days * 86_400).round().cast(pl.Int64))
+        return times.fill_null(parts.select(pl.when(~unclear).then(spelt).otherwise(counted)).to_series())
 
 
 def _local_parts(cells: pl.Series) -> pl.DataFrame:

@@ -15,6 +15,7 @@ from idtrail.tabular.source import Source
 SAMPLE_BYTES = 1 << 20
 SAMPLE_ROWS = 60
 SEPARATORS = ",;\t|"
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 ROW_NAMES = ""
 
 
@@ -58,7 +59,9 @@ def decode_head(source: Source) -> tuple[str, str]:
     head = source.head(SAMPLE_BYTES)
     if len(head) == SAMPLE_BYTES and b"\0" not in head:
         head = head[: head.rfind(b"\n") + 1]
-    match = charset_normalizer.from_bytes(head, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    matches = charset_normalizer.from_bytes(head, cp_isolation=ENCODINGS, threshold=1)
+    # The library can rank Windows-1252 above valid UTF-8 that has few letters beyond ASCII.
+    match = next((match for match in matches if match.encoding == "utf_8"), matches.best())
     if match is None or "\0" in str(match):
         raise InputError(f"{source} is not a text file in UTF-8, UTF-16 or Windows-1252.")
     return match.encoding, str(match).removeprefix("\ufeff")

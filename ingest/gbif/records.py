@@ -73,7 +73,7 @@ def occurrence_rows(
         basis_of_record=pl.col("basisOfRecord").str.to_lowercase(),
         licence=licence_codes(rows["license"]),
         checklist_key=pl.lit(checklist_key),
-        gbif_taxon_key=pl.col("taxonKey").str.strip_suffix(".0"),
+        gbif_taxon_key=pl.col("taxonKey").str.replace_all(r"\.0$|\W", ""),
         gbif_rank=pl.col("taxonRank").str.to_lowercase(),
         inaturalist_taxon_id=pl.when(is_linked).then(cells.identifier(pl.col("taxonID"))),
         inaturalist_name=pl.when(is_linked).then("verbatimScientificName"),
@@ -99,7 +99,9 @@ def _other_periods(terms: pl.DataFrame, calendar: cells.Calendar) -> pl.DataFram
     event = pl.col("eventDate")
     start = event.str.replace(r"^(\d{4}(?:-[^/]*)?)/\d{4}(?:-[^/]*)?$", "${1}").str.extract_groups(_PERIOD).struct
     end = event.str.replace(r"^\d{4}(?:-[^/]*)?/(\d{4}(?:-[^/]*)?)$", "${1}").str.extract_groups(_PERIOD).struct
-    is_iso = start["year"].is_not_null()
+    # Four digits that are not GBIF's `year` are a spreadsheet's count of days.
+    is_count = (event.str.len_bytes() == 4) & (event != pl.col("year").str.head(4))
+    is_iso = start["year"].is_not_null() & ~is_count.fill_null(False)
     respelt = terms.select(pl.when(~is_iso & pl.col("year").is_null()).then(event)).to_series()
     local = pl.lit(calendar.times(respelt.alias("eventDate")))
 

@@ -117,7 +117,7 @@ def export_chunks(table: Table, intake: Intake) -> Iterator[pl.DataFrame]:
         faults = {
             "has no readable observation id": pl.col("observation_id").is_null(),
             **point_faults("$latitude", "$longitude"),
-            **{f"has a {name} that is no date": unreadable(f"${name}", name) for name in _TIMES},
+            **{f"has no readable date in {name}": unreadable(f"${name}", name) for name in _TIMES},
         }
         yield intake.sift(rows, faults, cell("id").str.head(24))
     intake.reject_malformed(table)

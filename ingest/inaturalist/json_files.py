@@ -9,12 +9,14 @@ import polars as pl
 
 from idtrail.errors import InputError
 from idtrail.ingest.inaturalist.records import Observation, observation_rows
-from idtrail.ingest.intake import Intake
+from idtrail.ingest.intake import Intake, point_faults, unreadable
 from idtrail.ingest.json_stream import json_objects
 from idtrail.store.kinds import OBSERVATIONS, TAXA
 from idtrail.tabular.source import Source
+from idtrail.tabular.tables import ROW
 
 CHUNK_RECORDS = 10_000
+_PARSED = ("location", "observed_on", "created_at", "updated_at")
 _FETCH_TIME = re.compile(r"fetched[_ -]?(\d{4})-?(\d\d)-?(\d\d)(?:[T_ ](\d\d)[:-]?(\d\d)(?:[:-]?(\d\d))?)?")
 
 
@@ -29,16 +31,26 @@ def read_json(source: Source, intake: Intake) -> None:
     fetched_at = fetch_time(source)
     read = 0
     for chunk in _chunks(source):
-        faults = [(read + n, record.id, fault) for n, record in enumerate(chunk, 1) if (fault := _fault(record))]
+        if not chunk:
+            continue
+        observations, taxa = observation_rows(chunk, intake.pseudonyms, fetched_at)
+        stated = {
+            f"${field}": pl.Series([bool(getattr(r, field)) or None for r in chunk], dtype=pl.Boolean)
+            for field in _PARSED
+        }
+        rows = observations.with_columns(**stated).with_row_index(ROW, read + 1)
         read += len(chunk)
-        if faults:
-            intake.reject(
-                pl.DataFrame(faults, ["row_number", "stated_id", "reason"], orient="row", infer_schema_length=None)
-            )
-        if records := [record for record in chunk if not _fault(record)] if faults else chunk:
-            observations, taxa = observation_rows(records, intake.pseudonyms, fetched_at)
-            intake.keep(OBSERVATIONS, observations)
-            intake.store(TAXA, taxa)
+        faults = {
+            "has no observation id": pl.col("observation_id").is_null(),
+            # Taxa, users and identifications come in the same envelope, and have ids too.
+            "is not an observation: it has no quality_grade, observed_on or identifications": pl.all_horizontal(
+                pl.col("quality_grade", "$observed_on", "identifications").is_null()
+            ),
+            **point_faults("$location", "$location"),
+            **{f"has no readable date in {field}": unreadable(f"${field}", field) for field in _PARSED[1:]},
+        }
+        intake.keep(OBSERVATIONS, intake.sift(rows, faults, pl.col("observation_id")).drop(ROW, *stated))
+        intake.store(TAXA, taxa)
 
 
 def fetch_time(source: Source) -> datetime | None:
@@ -48,15 +60,6 @@ def fetch_time(source: Source) -> datetime | None:
         return match and datetime.strptime("".join(match.groups("00")), "%Y%m%d%H%M%S").replace(tzinfo=UTC)
     except ValueError:
         return None
-
-
-def _fault(record: Observation) -> str | None:
-    if record.id is None:
-        return "has no observation id"
-    # Taxa, users and identifications come in the same envelope, and have ids too.
-    if record.quality_grade is None and record.identifications is None and record.observed_on is None:
-        return "is not an observation: it has no quality_grade, observed_on or identifications"
-    return None
 
 
 def _chunks(source: Source) -> Iterator[list[Observation]]:

@@ -13,8 +13,8 @@ with named as (
     left join imported_reports using (record_id)
     left join (from lifted_taxa semi join (from taxonomy where name is not null or ancestor_ids is not null) using (taxon_id)) as shown
         on shown.taxon_id = shown_taxon_id
-    left join (select name, lifted_id from taxon_names join lifted_taxa using (taxon_id)) as by_name
-        on by_name.name = gbif_name
+    left join (select key, lifted_id from taxon_names join lifted_taxa using (taxon_id)) as by_name
+        on by_name.key = lower(gbif_name)
 ),
 
 judged as (

@@ -173,6 +173,15 @@ def test_a_stray_quote_survives_and_every_row_is_accounted_for(tmp_path, workspa
     ]
 
 
+def test_a_date_that_a_spreadsheet_turned_into_a_number_is_restored(tmp_path, workspace):
+    old = occurrence(1, eventDate=5703, year=1915, month=8, day=12)
+    store(tmp_path, workspace, old, occurrence(2, eventDate=44333.4, year="", month="", day=""))
+    assert rows(workspace, "select event_end from occurrences order by 1") == [
+        (date(1915, 8, 12),),
+        (date(2021, 5, 17),),
+    ]
+
+
 def test_a_date_that_could_be_read_two_ways_is_not_guessed(tmp_path, workspace):
     (tmp_path / "d.csv").write_text("gbifID,eventDate\n1,03/05/2021\n")
     with pytest.raises(InputError, match=r'"03/05/2021" in column eventDate could have the day or the month first'):

@@ -95,7 +95,10 @@ def test_a_record_fetched_without_the_fields_that_linking_needs_has_no_history(i
     assert value(import_records(record), "select outcome from verifications") == "no_history"
 
 
-def test_a_record_without_an_id_is_rejected_and_counted(import_records):
-    workspace = import_records(RECORDS[0], {"uuid": "x"}, RECORDS[1])
-    assert rows(workspace, "select rows_read, rows_kept, rows_rejected from sources") == [(3, 2, 1)]
-    assert rows(workspace, "select row_number, reason from rejected_rows") == [(2, "has no observation id")]
+def test_a_record_that_cannot_be_read_is_rejected_and_counted(import_records):
+    workspace = import_records(RECORDS[0], {"uuid": "x"}, RECORDS[1], RECORDS[2] | {"observed_on": "June"})
+    assert rows(workspace, "select rows_read, rows_kept, rows_rejected from sources") == [(4, 2, 2)]
+    assert rows(workspace, "select row_number, reason from rejected_rows order by 1") == [
+        (2, "has no observation id"),
+        (4, "has no readable date in observed_on"),
+    ]

@@ -26,6 +26,13 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text, encoding):
     assert read_table(tmp_path / "t").equals(CLEAN)
 
 
+@given(st.text(st.characters(codec="utf-8", categories=["L", "S"], exclude_characters="|"), min_size=1, max_size=4))
+def test_utf_8_is_never_taken_for_another_encoding(tmp_path_factory, word):
+    path = tmp_path_factory.getbasetemp() / "utf8.csv"
+    path.write_text("name,size\n" + "plain words,1\n" * 50 + f"x{word}x,2\n", encoding="utf-8")
+    assert read_table(path)["name"][-1] == f"x{word}x"
+
+
 @pytest.mark.parametrize("ending", [".csv", ".tsv", ".parquet"])
 def test_a_written_table_reads_back(tmp_path, ending):
     write_table(CLEAN, tmp_path / f"t{ending}")
