@@ -3,31 +3,69 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from idtrail.modeling.spec import MODELS, PRIORS, ModelSpec
+from idtrail.modeling.spec import MODELS, PAPER_MODELS, PRIORS, REGIMES, ModelSpec
 
 if TYPE_CHECKING:
     from idtrail.modeling.formula import formula_columns
+    from idtrail.modeling.misclassification.borrowing import borrowed_shift, lend
+    from idtrail.modeling.misclassification.calibration import Calibration, calibrate
+    from idtrail.modeling.misclassification.comparison import compare
     from idtrail.modeling.misclassification.fitting import compile_models, fit_misclassification
     from idtrail.modeling.misclassification.results import Fit
+    from idtrail.modeling.misclassification.scoring import reliability, score
+    from idtrail.modeling.misclassification.shares import predict_shares
+    from idtrail.modeling.misclassification.simulator import simulate_records
+    from idtrail.modeling.misclassification.validation import cross_validate, folds_by, latest_fold
+    from idtrail.modeling.replicates import local_workers, run_replicates
     from idtrail.modeling.version import engine_version
 
 __all__ = [
     "MODELS",
+    "PAPER_MODELS",
     "PRIORS",
+    "REGIMES",
+    "Calibration",
     "Fit",
     "ModelSpec",
+    "borrowed_shift",
+    "calibrate",
+    "compare",
     "compile_models",
+    "cross_validate",
     "engine_version",
     "fit_misclassification",
+    "folds_by",
     "formula_columns",
+    "latest_fold",
+    "lend",
+    "local_workers",
+    "predict_shares",
+    "reliability",
+    "run_replicates",
+    "score",
+    "simulate_records",
 ]
 
 _HOMES = {
+    "Calibration": "misclassification.calibration",
     "Fit": "misclassification.results",
+    "borrowed_shift": "misclassification.borrowing",
+    "calibrate": "misclassification.calibration",
+    "compare": "misclassification.comparison",
     "compile_models": "misclassification.fitting",
+    "cross_validate": "misclassification.validation",
     "engine_version": "version",
     "fit_misclassification": "misclassification.fitting",
+    "folds_by": "misclassification.validation",
     "formula_columns": "formula",
+    "latest_fold": "misclassification.validation",
+    "lend": "misclassification.borrowing",
+    "local_workers": "replicates",
+    "predict_shares": "misclassification.shares",
+    "reliability": "misclassification.scoring",
+    "run_replicates": "replicates",
+    "score": "misclassification.scoring",
+    "simulate_records": "misclassification.simulator",
 }
 
 

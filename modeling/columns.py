@@ -1,9 +1,14 @@
 """Reading a user's columns as names, numbers or flags."""
 
+from collections.abc import Sequence
+
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from idtrail.errors import InputError
 
+UNKNOWN = -1
 _FLAGS = dict.fromkeys(("1", "true", "t", "yes", "y"), True) | dict.fromkeys(("0", "false", "f", "no", "n"), False)
 
 
@@ -45,6 +50,11 @@ def as_flags(column: pl.Series) -> pl.Series:
     text = as_text(column).str.to_lowercase().fill_null("0")
     refuse_values(text, ~text.is_in(list(_FLAGS)), "Use 1 and 0, or true and false.")
     return text.replace_strict(_FLAGS, return_dtype=pl.Boolean)
+
+
+def as_codes(text: pl.Series, names: Sequence[str]) -> NDArray[np.int64]:
+    """Each value's place among `names`, or `UNKNOWN`."""
+    return text.replace_strict(list(names), range(len(names)), default=UNKNOWN, return_dtype=pl.Int64).to_numpy()
 
 
 def refuse_values(column: pl.Series, bad: pl.Series, advice: str) -> None:

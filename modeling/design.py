@@ -1,7 +1,8 @@
 """Covariates as standardised design matrices, with the way back to their own units."""
 
 import warnings
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 import polars as pl
 
 from idtrail.errors import InputError
-from idtrail.modeling.columns import as_numbers, as_text, find_column, refuse_values, require_column
+from idtrail.modeling.columns import as_codes, as_numbers, as_text, find_column, refuse_values, require_column
 from idtrail.modeling.formula import CheckedFormula, parse_formula
 from idtrail.modeling.inference.density import Floats
 
@@ -23,6 +24,7 @@ class Design:
     """One formula, as learnt from one table. The first of `names` is the intercept.
 
     `terms` holds the formula term behind each name: a factor or polynomial has several names to a term.
+    The names end with an indicator for each of `groups`, which is not standardised and has no term.
     """
 
     names: list[str]
@@ -31,11 +33,30 @@ class Design:
     centre: Floats
     scale: Floats
     _encoder: "_Encoder"
+    group_column: str = ""
+    groups: tuple[str, ...] = ()
 
     def matrix(self, table: pl.DataFrame) -> Floats:
         """Standardised values as (name, row). What the table lacks, cell or column, is at the mean."""
-        raw = self._encoder.encode(table)[0][self.names].to_numpy()
-        return self._standardise(raw)
+        raw = self._encoder.encode(table)[0][self.names[: len(self.terms)]].to_numpy()
+        return self._standardise(np.concatenate([raw, self.indicators(table).T], axis=1))
+
+    def with_groups(self, column: str, groups: Sequence[str]) -> "Design":
+        return replace(
+            self,
+            names=[*self.names, *(f"{column}[{group}]" for group in groups)],
+            centre=np.pad(self.centre, (0, len(groups))),
+            scale=np.pad(self.scale, (0, len(groups)), constant_values=1),
+            group_column=column,
+            groups=tuple(groups),
+        )
+
+    def indicators(self, table: pl.DataFrame) -> Floats:
+        """As (group, row). A row of no known group has none, and so is treated as a typical group's."""
+        column = find_column(table, self.group_column)
+        if column is None or not self.groups:
+            return np.zeros((len(self.groups), table.height))
+        return np.eye(len(self.groups), len(self.groups) + 1)[:, as_codes(as_text(column), self.groups)]
 
     def _standardise(self, raw: Floats) -> Floats:
         matrix = np.nan_to_num((raw - self.centre) / self.scale).T

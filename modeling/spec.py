@@ -5,11 +5,18 @@ from dataclasses import dataclass
 
 from idtrail.errors import InputError
 
-MODELS = ("variable",)
+PAPER_MODELS = ("variable", "fixed-covariate", "fixed-intercov", "intercept", "constant", "main")
+POOLED = "pooled"
+# Takes every report to be right. It gives the shares that the others' are set beside.
+NAIVE = "naive"
+MODELS = (*PAPER_MODELS, POOLED)
 PRIORS = ("default", "paper")
+REGIMES = ("full", "reduced", "correlation")
 
 OTHER = "other"
 COARSER = "coarser"
+
+FEWEST_DRAWS = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,7 +25,7 @@ class ModelSpec:
 
     `ecology` and `classification` are formulas; "" or "1" means no covariates. `states` defaults to the
     verified names. `study_inclusion` says that the table holds only records reported or verified as one
-    of `states`.
+    of `states`. `region` and `observer` name columns by which `pooled` lets the mistakes vary.
     """
 
     model: str = "variable"
@@ -26,19 +33,28 @@ class ModelSpec:
     classification: str = ""
     priors: str = "default"
     seed: int = 0
+    draws: int = 4000
     reported: str = "reported"
     verified: str = "verified"
     count: str | None = None
     holdout: str | None = None
+    region: str | None = None
+    observer: str | None = None
     states: Sequence[str] | None = None
     study_inclusion: bool = False
 
     def __post_init__(self) -> None:
         for name, value, known in (("model", self.model, MODELS), ("priors", self.priors, PRIORS)):
-            if value not in known:
+            if value not in (*known, *[NAIVE] * (name == "model")):
                 raise InputError(f'Unknown {name} "{value}". Choose from: {", ".join(known)}.')
         if self.seed < 0:
             raise InputError(f"The seed is {self.seed}. Give zero or a positive whole number.")
+        if self.draws < FEWEST_DRAWS or self.draws % 4:
+            raise InputError(f"{self.draws:,} draws were asked for. Give a multiple of four, from {FEWEST_DRAWS:,}.")
+        if self.model == POOLED and self.priors == "paper":
+            raise InputError("The paper has no priors for the pooled model. Use the default ones, or another model.")
+        if self.model in PAPER_MODELS and (self.region or self.observer):
+            raise InputError(f'The {self.model} model does not vary by region or observer. Use "{POOLED}".')
         if self.states is not None:
             object.__setattr__(self, "states", tuple(self.states))
         if self.study_inclusion and (not self.states or {OTHER, COARSER} & set(self.states)):

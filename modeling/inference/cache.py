@@ -24,6 +24,7 @@ from idtrail.modeling.version import fingerprint
 logger = logging.getLogger(__name__)
 
 _COMPILER = "idtrail.modeling.inference.compiler"
+_COMPILER_PARTS = ("idtrail.modeling.inference.layout", "idtrail.modeling.inference.vector_math")
 _COMPILER_LIBRARIES = ("llvmlite", "numba", "numpy", "pymc", "pytensor", "scipy")
 _target = registry.cpu_target
 
@@ -45,7 +46,7 @@ def load_family(family: Family) -> tuple[CompiledFamily, float]:
 
 @functools.cache
 def _key(family: Family) -> str:
-    specs = [find_spec(module) for module in (_COMPILER, family.module, *family.sources)]
+    specs = [find_spec(module) for module in (_COMPILER, *_COMPILER_PARTS, family.module, *family.sources)]
     sources = [Path(spec.origin) for spec in specs if spec and spec.origin]
     # Machine code is specific to the processor, and a home folder may be shared between machines.
     machine = (sys.version, _target.target_context.codegen().magic_tuple())
@@ -59,7 +60,7 @@ def _is_whole(path: Path) -> bool:
 
 
 def _compile(family: Family, path: Path) -> None:
-    logger.info("Compiling the %s model. This happens once, and takes under a minute.", family.name)
+    logger.info("Compiling the %s model. This happens once, and takes about a minute.", family.name)
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
         # With a C compiler, PyTensor would spend half a minute on code that is never run.
         flags = "cxx=,floatX=float64,numba__cache=False,base_compiledir=."

@@ -1,6 +1,6 @@
 """A model's log density as a function of one flat vector."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 type Floats = NDArray[np.float64]
+type Flags = NDArray[np.bool_]
 type Ints = NDArray[np.int64]
 
 
@@ -26,7 +27,7 @@ class Family:
 
 @dataclass(frozen=True)
 class CompiledFamily:
-    """Both functions take the free variables, unconstrained, and then the data, in the order named."""
+    """Both functions take a point, its layout, the weight of the prior, and then the data in the order named."""
 
     variables: tuple[str, ...]
     data_types: Mapping[str, tuple[str, int]]
@@ -35,28 +36,38 @@ class CompiledFamily:
 
 
 class Density:
-    """A compiled family with its data. `start` gives each free variable's shape and a plausible value."""
+    """A compiled family with its data. `start` gives each free variable's shape and a plausible value.
 
-    def __init__(self, family: CompiledFamily, data: Mapping[str, NDArray[Any]], start: Mapping[str, Floats]) -> None:
+    The data come as one or more `blocks`, whose likelihoods multiply and whose priors are the same. Blocks
+    that fit the processor's cache keep the cost linear in the data, and the memory flat.
+    """
+
+    def __init__(
+        self, family: CompiledFamily, blocks: Sequence[Mapping[str, NDArray[Any]]], start: Mapping[str, Floats]
+    ) -> None:
         self._family = family
-        # The machine code trusts its arguments, so their types are settled here.
-        self._data = []
-        for name, (dtype, ndim) in family.data_types.items():
-            if data[name].ndim != ndim:
-                raise ValueError(f"{name} has {data[name].ndim} dimensions, and the model takes {ndim}")
-            self._data.append(np.asarray(data[name], dtype=dtype, order="C"))
         values = [start[name] for name in family.variables]
         ends = np.cumsum([value.size for value in values])
-        self._layout = [(slice(end - v.size, end), v.shape) for v, end in zip(values, ends, strict=True)]
+        self._layout = [(end - value.size, end, *value.shape) for value, end in zip(values, ends, strict=True)]
+        shared = (np.concatenate(self._layout, dtype=np.int64), np.array(1 / len(blocks)))
+        self._blocks = [(*shared, *_arguments(family, block)) for block in blocks]
         self.start: Floats = np.concatenate([value.ravel() for value in values], dtype=np.float64)
 
     def logp(self, points: Floats) -> Floats:
         """The log density, with its normalising constants, at each row."""
-        return np.array([self._family.logp(*self._split(point), *self._data)[0] for point in points])
+        function, points = self._family.logp, np.ascontiguousarray(points, dtype=np.float64)
+        total = np.zeros(len(points))
+        for block in self._blocks:
+            total += [float(function(point, *block)[0]) for point in points]
+        return total
 
     def logp_and_gradient(self, point: Floats) -> tuple[float, Floats]:
-        logp, *gradients = self._family.logp_and_gradient(*self._split(point), *self._data)
-        return float(logp), np.concatenate(gradients, axis=None)
+        function, point = self._family.logp_and_gradient, np.ascontiguousarray(point, dtype=np.float64)
+        logp, gradient = function(point, *self._blocks[0])
+        for block in self._blocks[1:]:
+            more, its_gradient = function(point, *block)
+            logp, gradient = logp + more, gradient + its_gradient
+        return float(logp), gradient
 
     def gradients(self, points: Floats) -> Floats:
         return np.array([self.logp_and_gradient(point)[1] for point in points])
@@ -64,10 +75,14 @@ class Density:
     def variables(self, points: Floats) -> dict[str, Floats]:
         """Rows of flat vectors as named, unconstrained variables with a leading axis of draws."""
         return {
-            name: points[:, part].reshape(len(points), *shape)
-            for name, (part, shape) in zip(self._family.variables, self._layout, strict=True)
+            name: points[:, start:end].reshape(len(points), *shape)
+            for name, (start, end, *shape) in zip(self._family.variables, self._layout, strict=True)
         }
 
-    def _split(self, point: Floats) -> list[Floats]:
-        point = np.ascontiguousarray(point, dtype=np.float64)
-        return [point[part].reshape(shape) for part, shape in self._layout]
+
+def _arguments(family: CompiledFamily, data: Mapping[str, NDArray[Any]]) -> Iterator[NDArray[Any]]:
+    """The machine code trusts its arguments, so their types are settled here."""
+    for name, (dtype, ndim) in family.data_types.items():
+        if data[name].ndim != ndim:
+            raise ValueError(f"{name} has {data[name].ndim} dimensions, and the model takes {ndim}")
+        yield np.asarray(data[name], dtype=dtype, order="C")

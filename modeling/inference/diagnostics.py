@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from idtrail.modeling.inference.density import Floats
-from idtrail.modeling.inference.draws import Draws
+from idtrail.modeling.inference.draws import MIN_ESS, Draws
 
 # Vehtari et al. 2021, for four chains.
 MAX_RHAT = 1.01
-MIN_ESS = 400
 MAX_PROBABILITY_ERROR = 0.05
 
 

@@ -1,31 +1,35 @@
 """Equally weighted posterior draws, and how far to trust them."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from arviz_stats.base import array_stats
 
-from idtrail.modeling.inference.density import Floats, Ints
+from idtrail.modeling.inference.density import Flags, Floats, Ints
 
 CHAINS = 4
-DRAWS = 4000
+# Vehtari et al. 2021, for four chains.
+MIN_ESS = 400
 
 IMPORTANCE = "importance"
 NUTS = "nuts"
 
+# Maps (draw, free) points to the (draw, quantity) values that are wanted.
+type Quantities = Callable[[Floats], Floats]
+
 
 @dataclass(frozen=True)
 class Draws:
-    """`DRAWS` draws from one density, chain after chain, with the log of its integral.
+    """Draws from one density, chain after chain, with the log of its integral where that was needed.
 
     Importance sampling resamples its proposals, so draws repeat: `origin` says which proposal each is.
     """
 
     method: str
     values: Floats  # (draw, quantity)
-    log_evidence: float
-    log_evidence_error: float
+    log_evidence: float = 0.0
+    log_evidence_error: float = 0.0
     origin: Ints | None = None
     pareto_k: float | None = None
     divergences: int = 0
@@ -33,35 +37,36 @@ class Draws:
     @functools.cached_property
     def ess(self) -> Floats:
         """The effective sample size of each quantity."""
-        values = self.values
-        varies = np.ptp(values, axis=0) > 0
-        ess = np.full(values.shape[1], float(DRAWS))
+        size = len(self.values)
         if self.origin is None:
-            ess[varies] = array_stats.ess(_by_chain(values[:, varies]), method="bulk")
-        else:
-            # A point drawn n times adds n squared, not n, to the variance of the sum.
-            repeats = np.bincount(self.origin)[self.origin]
-            squares = (values[:, varies] - values[:, varies].mean(axis=0)) ** 2
-            ess[varies] = DRAWS * squares.sum(axis=0) / (repeats @ squares)
-        return ess
+            return self._across_chains("ess", size, method="bulk")
+        # A point drawn n times adds n squared, not n, to the variance of the sum.
+        repeats = np.bincount(self.origin)[self.origin]
+        squares = (self.values - self.values.mean(axis=0)) ** 2
+        shares = np.divide(squares.sum(axis=0), repeats @ squares, out=np.ones(len(squares.T)), where=self._varies)
+        return np.asarray(size * shares)
 
-    @property
+    @functools.cached_property
     def rhat(self) -> Floats:
         """The rank-normalised R-hat of each quantity; NaN without chains to compare."""
-        values = self.values
-        rhat = np.full(values.shape[1], np.nan)
-        if self.origin is None:
-            varies = np.ptp(values, axis=0) > 0
-            rhat[varies] = array_stats.rhat(_by_chain(values[:, varies]))
-        return rhat
+        return self._across_chains("rhat", np.nan) if self.origin is None else np.full(len(self.values.T), np.nan)
+
+    @property
+    def _varies(self) -> Flags:
+        return np.asarray(np.ptp(self.values, axis=0) > 0)
+
+    def _across_chains(self, statistic: str, if_constant: float, **options: str) -> Floats:
+        # Over a second to import, and importance sampling has no chains.
+        from arviz_stats.base import array_stats
+
+        result = np.full(len(self.values.T), float(if_constant))
+        chains = self.values.T.reshape(len(result), CHAINS, -1)
+        result[self._varies] = getattr(array_stats, statistic)(chains[self._varies], **options)
+        return result
 
 
-def systematic_resample(probabilities: Floats, rng: np.random.Generator) -> Ints:
-    """`DRAWS` indices in random order, each as near as can be to its expected number of times."""
+def systematic_resample(probabilities: Floats, size: int, rng: np.random.Generator) -> Ints:
+    """Indices in random order, each as near as can be to its expected number of times."""
     edges = np.cumsum(probabilities)
-    positions = (np.arange(DRAWS) + rng.random()) / DRAWS * edges[-1]
+    positions = (np.arange(size) + rng.random()) / size * edges[-1]
     return rng.permutation(np.searchsorted(edges, positions))
-
-
-def _by_chain(values: Floats) -> Floats:
-    return values.T.reshape(values.shape[1], CHAINS, DRAWS // CHAINS)

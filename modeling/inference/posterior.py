@@ -1,15 +1,16 @@
 """The posterior of one model, or of several averaged by their evidence."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 from threadpoolctl import threadpool_limits
 
+from idtrail.modeling.inference.bridge import bridge_sample
 from idtrail.modeling.inference.density import Density, Floats, Ints
 from idtrail.modeling.inference.diagnostics import Diagnostics, diagnose
-from idtrail.modeling.inference.draws import DRAWS, Draws, systematic_resample
+from idtrail.modeling.inference.draws import Draws, Quantities, systematic_resample
 from idtrail.modeling.inference.importance import importance_sample
 from idtrail.modeling.inference.mode import Mode, find_mode
 from idtrail.modeling.inference.nuts import nuts_sample
@@ -18,14 +19,16 @@ from idtrail.modeling.inference.variational import refine
 # An alternative this far below the best by Laplace's log evidence is not sampled. That leaves room for
 # the approximation to be wrong by a factor of 20,000 before a single draw is at stake.
 _HOPELESS = 18.0
+# With more free parameters than this, a dense normal approximation costs more than it saves.
+_MOST_DENSE = 300
 
 
 @dataclass(frozen=True)
 class Alternative:
-    """One model. `quantities` maps (draw, free) points to the (draw, quantity) values that are wanted."""
+    """One model, and what is wanted from its draws."""
 
     density: Density
-    quantities: Callable[[Floats], Floats]
+    quantities: Quantities
     log_prior: float = 0.0
 
 
@@ -37,7 +40,9 @@ class Posterior:
     diagnostics: Diagnostics
 
 
-def sample_posterior(alternatives: Sequence[Alternative], seed: int, *, force_nuts: bool = False) -> Posterior:
+def sample_posterior(
+    alternatives: Sequence[Alternative], seed: int, *, draws: int = 4000, force_nuts: bool = False
+) -> Posterior:
     """Sample each alternative, and mix the draws by posterior probability.
 
     This sums a discrete parameter out over the whole likelihood. Sampling the sum directly would mean
@@ -47,26 +52,50 @@ def sample_posterior(alternatives: Sequence[Alternative], seed: int, *, force_nu
     log_priors = np.array([alternative.log_prior for alternative in alternatives])
     # The matrices are small: more threads would only spin, and make rounding depend on the core count.
     with threadpool_limits(1):
-        modes = [find_mode(alternative.density, rng) for alternative in alternatives]
-        laplace = log_priors + [mode.log_evidence for mode in modes]
+        modes = _contenders(alternatives, log_priors, rng)
         sampled = {
-            index: _sample(alternatives[index], modes[index], rng, force_nuts)
-            for index in np.flatnonzero(laplace > laplace.max() - _HOPELESS).tolist()
+            index: _sample(alternatives[index], mode, draws, rng, force_nuts=force_nuts, is_alone=len(modes) == 1)
+            for index, mode in modes.items()
         }
     log_evidence = [sampled[i].log_evidence if i in sampled else -np.inf for i in range(len(alternatives))]
     probabilities = special.softmax(log_priors + log_evidence)
-    source = systematic_resample(probabilities, rng)
+    source = systematic_resample(probabilities, draws, rng)
+    values = np.empty_like(sampled[source[0]].values)
+    for index, part in sampled.items():
+        values[source == index] = part.values[source == index]
     return Posterior(
-        values=np.array([sampled[source[draw]].values[draw] for draw in range(DRAWS)]),
-        source=source,
-        probabilities=probabilities,
-        diagnostics=diagnose([(probabilities[i], sampled[i]) for i in np.unique(source)]),
+        values, source, probabilities, diagnose([(probabilities[i], sampled[i]) for i in np.unique(source)])
     )
 
 
-def _sample(alternative: Alternative, mode: Mode, rng: np.random.Generator, force_nuts: bool) -> Draws:
+def _contenders(
+    alternatives: Sequence[Alternative], log_priors: Floats, rng: np.random.Generator
+) -> dict[int, Mode | None]:
+    """The alternatives worth sampling, each with its mode unless that would be of no use."""
+    if len(alternatives) == 1 and len(alternatives[0].density.start) > _MOST_DENSE:
+        return {0: None}
+    modes = [find_mode(alternative.density, rng) for alternative in alternatives]
+    laplace = log_priors + [mode.log_evidence for mode in modes]
+    return {index: modes[index] for index in np.flatnonzero(laplace > laplace.max() - _HOPELESS).tolist()}
+
+
+def _sample(
+    alternative: Alternative,
+    mode: Mode | None,
+    size: int,
+    rng: np.random.Generator,
+    *,
+    force_nuts: bool,
+    is_alone: bool,
+) -> Draws:
     density, quantities = alternative.density, alternative.quantities
-    gaussian = refine(density, mode.gaussian, rng)
+    gaussian, rivals = (refine(density, mode.gaussian, rng), mode.rivals) if mode else (None, [])
     # Weights cannot reveal a mode that the proposal never visits.
-    draws = None if force_nuts or mode.rivals else importance_sample(density, gaussian, quantities, rng)
-    return draws or nuts_sample(density, gaussian, mode.rivals, quantities, rng)
+    is_open = not force_nuts and not rivals and len(density.start) <= _MOST_DENSE
+    if gaussian and is_open and (draws := importance_sample(density, gaussian, quantities, size, rng)):
+        return draws
+    points, draws = nuts_sample(density, gaussian, rivals, quantities, size, rng)
+    if is_alone:
+        return draws
+    log_evidence, error = bridge_sample(density, points, rng)
+    return replace(draws, log_evidence=log_evidence, log_evidence_error=error)

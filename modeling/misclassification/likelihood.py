@@ -2,30 +2,48 @@
 
 Each function takes its array library as `xp`: PyTensor for the PyMC graph, and NumPy for predictions,
 where arrays carry a leading axis of draws. Records are the last axis, which keeps inner loops long.
+
+`coefficients` maps each process to its array: `ecology` (state, term), `classification` (state, label, term),
+`observer` (observer,) and `testimony` (habit,). `cells` is a `Cells`.
 """
 
+from collections.abc import Mapping
 from typing import Any
 
+PROCESS_AXES = {"ecology": 2, "classification": 3, "observer": 1, "testimony": 1}
 # Keeps the logarithm finite where an optimiser's trial step makes a record impossible.
 _SMALLEST = 1e-300
 
 
-def log_likelihood(xp: Any, ecology: Any, classification: Any, cells: Any) -> Any:
-    """`ecology` is (state, term), `classification` (state, label, term), and `cells` a `Cells`."""
-    joint = joint_probabilities(xp, ecology, classification, cells)
+def log_likelihood(xp: Any, coefficients: Mapping[str, Any], cells: Any) -> Any:
+    joint = joint_probabilities(xp, coefficients, cells)
     return (cells.count * xp.log(joint.sum(axis=-2) + _SMALLEST)).sum(axis=-1)
 
 
-def joint_probabilities(xp: Any, ecology: Any, classification: Any, cells: Any) -> Any:
+def joint_probabilities(xp: Any, coefficients: Mapping[str, Any], cells: Any) -> Any:
     """P(true state, what was seen) as (state, cell). Normalised over states, it is the prediction."""
-    shares = probabilities(xp, ecology, cells.x)
-    confusion = probabilities(xp, classification, cells.z)
-    admitted = (confusion[..., None, :, :] * cells.admitted[..., None]).sum(axis=-2)
-    events = xp.concatenate([confusion, admitted], axis=-2)
-    return shares[..., cells.x_index] * events[..., cells.event, cells.z_index] * cells.evidence
+    labels = label_probabilities(xp, coefficients, cells)
+    admitted = (labels[..., None, :, :] * cells.admitted[..., None]).sum(axis=-2)
+    events = xp.concatenate([labels, admitted], axis=-2)
+    evidence = cells.evidence * _testimony(xp, coefficients["testimony"], cells.tallies)
+    shares = probabilities(xp, coefficients["ecology"], cells.x)
+    return shares[..., cells.x_index] * events[..., cells.event, cells.z_index] * evidence[..., cells.evidence_index]
+
+
+def label_probabilities(xp: Any, coefficients: Mapping[str, Any], cells: Any) -> Any:
+    """P(label | state) as (state, label, distinct classification row)."""
+    # An observer's effect is one more covariate, whose coefficient is 1 for every mistake.
+    terms = xp.concatenate([coefficients["classification"], cells.mistakes], axis=-1)
+    covariates = xp.concatenate([cells.z, coefficients["observer"][..., cells.observer]], axis=-2)
+    return probabilities(xp, terms, covariates[..., None, :, :])
 
 
 def probabilities(xp: Any, coefficients: Any, covariates: Any) -> Any:
     """Softmax regression: (..., category, term) and (term, row) give (..., category, row)."""
-    logits = (coefficients[..., None] * covariates).sum(axis=-2)
-    return xp.softmax(logits, axis=-2)
+    return xp.softmax(xp.matmul(coefficients, covariates), axis=-2)
+
+
+def _testimony(xp: Any, log_odds: Any, tallies: Any) -> Any:
+    """A product of Bernoulli trials, from tallies of each habit's successes and then of its trials."""
+    weights = xp.concatenate([log_odds, -xp.softplus(log_odds)], axis=-1)
+    return xp.exp((weights[..., None, None] * tallies).sum(axis=-3))

@@ -1,18 +1,20 @@
-"""Priors, as joint normals over the standardised coefficients.
+"""Each model's prior, over coefficients of standardised covariates. The models differ in nothing else."""
 
-A prior is written as a mean plus independent effects, each of which moves a chosen set of coefficients.
-A variant that ties coefficients together or fixes them at zero is another list of effects.
-"""
-
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
 
 import numpy as np
-from numpy.typing import NDArray
 
+from idtrail.errors import InputError, TooFewRecordsError
 from idtrail.modeling.design import Design
-from idtrail.modeling.inference.density import Floats
+from idtrail.modeling.inference.density import Flags, Floats, Ints
+from idtrail.modeling.misclassification import pooling
+from idtrail.modeling.misclassification.effects import Effects, Gammas, Prior, assemble, each, where
+from idtrail.modeling.misclassification.evidence import HABITS
 from idtrail.modeling.misclassification.records import Records
+from idtrail.modeling.spec import NAIVE, POOLED, ModelSpec
+
+DIRICHLET_MODELS = ("constant", "main")
+_DIAGONAL_MODELS = ("fixed-covariate", "fixed-intercov")
 
 _PAPER_ECOLOGY_SD = 10.0
 _PAPER_CLASSIFICATION_SD = 1.0
@@ -30,91 +32,115 @@ _MISTAKE_LOG_ODDS = -2.5
 # of its share and that rate is identified. Taking the share as vast and the rate as tiny, by this much on
 # the log scale each way, makes the product log-linear. Otherwise the posterior is a curved ridge.
 _OUTSIDE_STUDY = 20.0
+# A logit that no record can tell from minus infinity.
+NEVER = -50.0
 
 
-@dataclass(frozen=True)
-class NormalPrior:
-    """Coefficients are `mean + basis @ free`, where `free` is independent Normal(0, `sd`).
-
-    The basis is orthonormal, so a unit step in `free` is a unit step in the logits however wide the prior.
-    """
-
-    mean: Floats  # (..., term)
-    basis: Floats  # (..., term, free)
-    sd: Floats  # (free,)
-
-    def coefficients(self, free: Floats) -> Floats:
-        """From (draw, free) to (draw, ..., term)."""
-        return self.mean + np.tensordot(free, self.basis, axes=(1, -1))
-
-
-def ecology_prior(records: Records, design: Design, priors: str) -> NormalPrior:
-    """Over (state, term), with the last estimable state as the reference."""
-    each_state = np.eye(len(records.states))
-    reference = len(records.estimable_states) - 1
-    if priors == "paper":
-        free = np.delete(each_state, reference, axis=1)
-        effects = _effects(free, _PAPER_ECOLOGY_SD * design.standardiser)
+def build_prior(records: Records, designs: Mapping[str, Design], spec: ModelSpec, excluded: Collection[str]) -> Prior:
+    """The prior with the slopes of the `excluded` terms at zero."""
+    ecology, classification = designs["ecology"], designs["classification"]
+    means = {
+        "ecology": np.zeros((len(records.states), len(ecology.names))),
+        "classification": np.zeros((*records.matches.shape, len(classification.names))),
+        # The last observer stands for all who are unknown.
+        "observer": np.zeros(len(records.observers) + 1),
+        "testimony": np.array(list(HABITS.values()) if records.testimony.is_given else []),
+    }
+    effects = _ecology(records, ecology, spec, _slopes(ecology, excluded if spec.model == "main" else ()))
+    slopes, gammas = _slopes(classification, excluded), None
+    if spec.model in _DIAGONAL_MODELS and not records.matches.any():
+        raise InputError(f"The {spec.model} model needs labels that are spelt as the states are. Use another model.")
+    if spec.model == NAIVE:
+        means["classification"][..., 0] = NEVER * ~records.matches
+    elif spec.model in DIRICHLET_MODELS:
+        gammas = _dirichlet(records, spec.model)
+        # What is outside a study has only products to estimate, and no row of probabilities.
+        outside = ~records.matches & (np.arange(len(records.states)) >= len(gammas.counts))[:, None]
+        effects.append(_standardised("classification", each(outside), classification, [0], _UNMATCHED_STATE_SD))
+    elif spec.priors == "paper":
+        effects += _paper_classification(records, classification, spec.model, slopes)
     else:
-        effects = _effects(each_state - each_state[reference], _term_sds(design, _STATE_SHARE_SD))
-    mean = np.zeros(effects.shape[:-1])
+        means["classification"][..., 0] = _expected_logits(records)
+        effects += _default_classification(records, classification, spec.model, slopes)
+    if spec.model in (POOLED, NAIVE):
+        effects.append(pooling.regional_shares(records, ecology))
+    if spec.model == POOLED:
+        effects += pooling.pooled_effects(records, classification)
     if records.study_inclusion:
-        mean[-1, 0] += _OUTSIDE_STUDY
-    return _normal_prior(mean, effects)
+        means["ecology"][-1, 0] += _OUTSIDE_STUDY
+        means["classification"][-1, :-1, 0] -= _OUTSIDE_STUDY
+    return assemble(means, effects, gammas)
 
 
-def classification_prior(records: Records, design: Design, priors: str, included: Collection[str]) -> NormalPrior:
-    """Over (state, label, term), with the last label as the reference. Slopes not `included` are zero."""
-    kept = np.array([index == 0 or term in included for index, term in enumerate(design.terms)])
-    mean = np.zeros((*records.matches.shape, len(kept)))
-    if priors == "paper":
-        free = np.ones_like(records.matches)
-        free[:, -1] = False
-        effects = _effects(_each_pair(free), _PAPER_CLASSIFICATION_SD * design.standardiser[:, kept])
+def _slopes(design: Design, excluded: Collection[str]) -> list[int]:
+    return [index for index, term in enumerate(design.terms) if index and term not in excluded]
+
+
+def _ecology(records: Records, design: Design, spec: ModelSpec, slopes: list[int]) -> list[Effects]:
+    state = np.arange(len(records.states))
+    if spec.priors == "paper":
+        free = each(state != len(records.estimable_states) - 1)
+        return [_in_own_units("ecology", free, design, [0, *slopes], _PAPER_ECOLOGY_SD)]
+    return [_standardised("ecology", state, design, [0, *slopes], _STATE_SHARE_SD)]
+
+
+def _paper_classification(records: Records, design: Design, model: str, slopes: list[int]) -> list[Effects]:
+    free = np.ones_like(records.matches)
+    free[:, -1] = False
+    if model not in _DIAGONAL_MODELS:
+        parts = [(each(free), [0, *slopes])]
+    elif model == "fixed-covariate":
+        parts = [(each(free), [0]), (each(records.matches), slopes)]
     else:
-        mean[..., 0], patterns = _default_classification(records)
-        effects = np.concatenate(
-            [_effects(pattern, _term_sds(design, sds)[:, kept]) for pattern, sds in patterns], axis=-1
-        )
-    if records.study_inclusion:
-        mean[-1, :-1, 0] -= _OUTSIDE_STUDY
-    return _normal_prior(mean - mean[:, -1:], effects - effects[:, -1:])
+        parts = [(each(free & ~records.matches), [0]), (where(records.matches), [0]), (each(records.matches), slopes)]
+    return [_in_own_units("classification", groups, design, terms, _PAPER_CLASSIFICATION_SD) for groups, terms in parts]
 
 
-def _default_classification(records: Records) -> tuple[Floats, list[tuple[Floats, tuple[float, float]]]]:
+def _default_classification(records: Records, design: Design, model: str, slopes: list[int]) -> list[Effects]:
     """Logits against the matching label: a level shared by all mistakes, then by state, then by pair."""
-    matched = records.matches.any(axis=1, keepdims=True)
-    mistakes = records.is_error & matched
-    coarser = ~records.is_error & ~records.matches & matched
-    mean = (mistakes | coarser) * (_MISTAKE_LOG_ODDS - np.log(mistakes.sum(axis=1, keepdims=True).clip(1)))
-    patterns = [
-        (_each_pair(mistakes | coarser), _PAIR_SD),
-        (_each_pair(~matched & ~records.matches), _UNMATCHED_STATE_SD),
-    ]
-    for kind in (mistakes[..., None], coarser[..., None]):
-        each_state = kind * np.eye(len(kind))[:, None, :]
-        patterns += [(kind.astype(np.float64), _ALL_MISTAKES_SD), (each_state, _STATE_MISTAKES_SD)]
-    return mean, patterns
+    matches, state = records.matches, np.arange(len(records.states))[:, None]
+    matched = matches.any(axis=1, keepdims=True)
+    missed, unmatched = matched & ~matches, ~matched & ~matches
+    # `coarser` is no mistake, and has shared effects of its own.
+    kind = records.is_error.astype(np.int64)
+    terms = [0] if model in _DIAGONAL_MODELS else [0, *slopes]
+    if model == "fixed-intercov":
+        missed[:, -1] = False
+        parts = [(where(matches), [0], _ALL_MISTAKES_SD)]
+    else:
+        parts = [(where(missed, kind), terms, _ALL_MISTAKES_SD)]
+        parts += [(where(missed, 2 * state + kind), terms, _STATE_MISTAKES_SD)]
+    if model in _DIAGONAL_MODELS:
+        parts += [(where(matches), slopes, _ALL_MISTAKES_SD), (each(matches), slopes, _PAIR_SD)]
+    # `pooled` has effects of its own for the pairs, and no slopes for them.
+    if model != POOLED:
+        parts += [(each(missed), terms, _PAIR_SD)]
+    parts += [(each(unmatched), terms, _UNMATCHED_STATE_SD)]
+    return [_standardised("classification", groups, design, terms, sds) for groups, terms, sds in parts]
 
 
-def _each_pair(pairs: NDArray[np.bool_]) -> Floats:
-    """One effect for each chosen (state, label)."""
-    return np.eye(pairs.size)[:, pairs.ravel()].reshape(*pairs.shape, -1)
+def _expected_logits(records: Records) -> Floats:
+    missed: Flags = records.matches.any(axis=1, keepdims=True) & ~records.matches
+    return np.asarray(missed * (_MISTAKE_LOG_ODDS - np.log(records.is_mistake.sum(axis=1, keepdims=True).clip(1))))
 
 
-def _term_sds(design: Design, sds: tuple[float, float]) -> Floats:
-    return np.diag([sds[0], *[sds[1]] * (len(design.names) - 1)])
+def _dirichlet(records: Records, model: str) -> Gammas:
+    counts = records.verified_counts()[: len(records.estimable_states)]
+    if not counts.any(axis=1).all():
+        raise TooFewRecordsError(
+            f'No record is verified as "{records.states[counts.any(axis=1).argmin()]}", and the {model} model '
+            f'shares nothing between states. Leave that state out, or use "{POOLED}".'
+        )
+    return Gammas(counts)
 
 
-def _effects(pattern: Floats, terms: Floats) -> Floats:
-    """Every effect in (..., effect) on every one in (term, effect), as (..., term, effect)."""
-    return np.kron(pattern[..., None, :], terms).astype(np.float64, copy=False)
+def _standardised(process: str, groups: Ints, design: Design, terms: list[int], sds: tuple[float, float]) -> Effects:
+    return Effects(process, groups, np.eye(len(design.names))[:, terms], np.array([sds[term > 0] for term in terms]))
 
 
-def _normal_prior(mean: Floats, effects: Floats) -> NormalPrior:
-    flat = effects.reshape(mean.size, -1)
-    basis, sd, _ = np.linalg.svd(flat, full_matrices=False)
-    free = sd > sd[0] * 1e-13
-    # Rounding must not move a reference or an excluded slope off zero.
-    basis = basis[:, free] * flat.any(axis=1, keepdims=True)
-    return NormalPrior(mean, basis.reshape(*mean.shape, -1), sd[free])
+def _in_own_units(process: str, groups: Ints, design: Design, terms: list[int], sd: float) -> Effects:
+    """Independent in the covariates' own units, but rotated so that a unit step is one in the logits too."""
+    directions = design.standardiser[:, terms]
+    axes, lengths, _ = np.linalg.svd(directions, full_matrices=False)
+    # Rounding must not move an excluded slope off zero.
+    return Effects(process, groups, axes * directions.any(axis=1, keepdims=True), sd * lengths)

@@ -1,18 +1,20 @@
 """A table of reports and verifications, checked and coded as numbers."""
 
+import functools
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from idtrail.errors import TooFewRecordsError
-from idtrail.modeling.columns import as_flags, as_numbers, as_text, refuse_values, require_column
-from idtrail.modeling.inference.density import Floats, Ints
-from idtrail.modeling.spec import COARSER, OTHER, ModelSpec
+from idtrail.modeling.columns import UNKNOWN, as_codes, as_flags, as_numbers, as_text, refuse_values, require_column
+from idtrail.modeling.inference.density import Flags, Floats, Ints
+from idtrail.modeling.misclassification.testimony import Testimony, read_testimony
+from idtrail.modeling.spec import COARSER, OTHER, POOLED, ModelSpec
 
-UNKNOWN = -1
+# The column that marks other regions' rows, once they are joined to a table.
+BORROWED = "(borrowed)"
 # Below this a study's rates would be little but the prior.
 MIN_VERIFIED_IN_STUDY = 10
 
@@ -26,8 +28,12 @@ class Records:
     state: Ints
     label: Ints
     count: Floats
-    was_verified: NDArray[np.bool_]
-    held_out: NDArray[np.bool_]
+    was_verified: Flags
+    held_out: Flags
+    is_own: Flags  # Not borrowed from another region
+    observer: Ints  # Among `observers`, or `UNKNOWN`
+    observers: list[str]
+    testimony: Testimony
     study_inclusion: bool
 
     @property
@@ -35,15 +41,26 @@ class Records:
         """A study sees too little of what is truly something else to give it rates. It sorts last."""
         return self.states[:-1] if self.study_inclusion else self.states
 
-    @property
-    def matches(self) -> NDArray[np.bool_]:
+    @functools.cached_property
+    def matches(self) -> Flags:
         """Whether the label is the state's own name, as (state, label)."""
         return np.array([[state == label for label in self.labels] for state in self.states])
 
-    @property
-    def is_error(self) -> NDArray[np.bool_]:
+    @functools.cached_property
+    def is_error(self) -> Flags:
         """Whether the label is a wrong report of the state, as (state, label)."""
         return np.array([[label not in (state, COARSER) for label in self.labels] for state in self.states])
+
+    @property
+    def is_mistake(self) -> Flags:
+        """The errors of the states that have a label of their own, and so could be reported rightly."""
+        return self.is_error & self.matches.any(axis=1, keepdims=True)
+
+    def verified_counts(self, rows: Flags | bool = True) -> Floats:
+        """The verified records among `rows`, as (state, label)."""
+        counts, rows = np.zeros(self.matches.shape), rows & (self.state != UNKNOWN)
+        np.add.at(counts, (self.state[rows], self.label[rows]), self.count[rows])
+        return counts
 
 
 def read_records(table: pl.DataFrame, spec: ModelSpec) -> Records:
@@ -52,7 +69,8 @@ def read_records(table: pl.DataFrame, spec: ModelSpec) -> Records:
     if table.is_empty():
         raise TooFewRecordsError("There are no records to fit. Give a table with at least one row.")
     refuse_values(reported, reported.is_null(), "Every record needs a report; fill it in or remove the row.")
-    count = _counts(table, spec.count)
+    count = read_counts(table, spec.count)
+    is_own = ~table.get_column(BORROWED, default=pl.repeat(False, table.height, eager=True)).fill_null(False)
     held_out = pl.repeat(False, table.height, eager=True)
     if spec.holdout is not None:
         held_out = as_flags(require_column(table, spec.holdout, "the hold-out flags"))
@@ -67,20 +85,30 @@ def read_records(table: pl.DataFrame, spec: ModelSpec) -> Records:
         states, labels = [*states, OTHER], [*states, *({COARSER} & set(labels)), OTHER]
     unlisted = ~verified.is_in(states) & (count > 0)
     refuse_values(verified, unlisted, f"The states are: {', '.join(states)}.")
-    _check_size(states, labels, int(count.filter(verified.is_not_null()).sum()), spec)
+    _check_size(states, labels, int(count.filter(verified.is_not_null() & is_own).sum()), spec)
+    observer = pl.repeat(None, table.height, dtype=pl.String, eager=True)
+    if spec.observer is not None:
+        observer = as_text(require_column(table, spec.observer, "the observers"))
+    observers = sorted(observer.drop_nulls().unique())
+    # The paper's models know nothing of identifications.
+    source = table if spec.model == POOLED else table.select(reported)
     return Records(
         states=states,
         labels=labels,
-        state=_codes(verified, states),
-        label=_codes(reported, labels),
+        state=as_codes(verified, states),
+        label=as_codes(reported, labels),
         count=count.to_numpy(),
         was_verified=was_verified.to_numpy(),
         held_out=held_out.to_numpy(),
+        is_own=is_own.to_numpy(),
+        observer=as_codes(observer, observers),
+        observers=observers,
+        testimony=read_testimony(source, reported, states, held_out, is_study=spec.study_inclusion),
         study_inclusion=spec.study_inclusion,
     )
 
 
-def _counts(table: pl.DataFrame, name: str | None) -> pl.Series:
+def read_counts(table: pl.DataFrame, name: str | None) -> pl.Series:
     if name is None:
         return pl.ones(table.height, eager=True)
     advice = "A count must be a whole number, zero or more."
@@ -92,11 +120,6 @@ def _counts(table: pl.DataFrame, name: str | None) -> pl.Series:
 
 def _in_order(names: Iterable[str]) -> list[str]:
     return sorted(set(names), key=lambda name: (name == OTHER, name))
-
-
-def _codes(column: pl.Series, names: list[str]) -> Ints:
-    codes = column.replace_strict(names, range(len(names)), default=UNKNOWN, return_dtype=pl.Int64)
-    return codes.to_numpy()
 
 
 def _check_inclusion(reported: pl.Series, verified: pl.Series, was_verified: pl.Series, states: list[str]) -> None:

@@ -6,16 +6,19 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from arviz_stats.base import array_stats
 
 from idtrail.errors import FitError
 from idtrail.modeling.inference.cache import load_family
 from idtrail.modeling.inference.density import Density, Family
 from idtrail.modeling.inference.diagnostics import diagnose
-from idtrail.modeling.inference.draws import DRAWS, Draws
+from idtrail.modeling.inference.draws import Draws
 from idtrail.modeling.inference.importance import importance_sample
 from idtrail.modeling.inference.mode import Gaussian
+from idtrail.modeling.inference.pareto import smooth
 from idtrail.modeling.inference.posterior import Alternative, sample_posterior
 
+DRAWS = 4000
 LOAD = """
 import logging, sys
 from idtrail.modeling.inference.cache import load_family
@@ -57,7 +60,7 @@ def toy(raced, monkeypatch):
     def toy(means, sds=(1, 1), masses=(0.5, 0.5), log_prior=0.0):
         data = {"means": means, "sds": sds, "masses": masses, "spread": [0.5]}
         start = {"x": np.zeros(1), "s_log__": np.zeros(1)}
-        density = Density(family, {name: np.array(value) for name, value in data.items()}, start)
+        density = Density(family, [{name: np.array(value) for name, value in data.items()}], start)
         return Alternative(density, lambda points: points, log_prior)
 
     return toy
@@ -105,9 +108,9 @@ def test_the_seed_decides_the_draws(toy, force_nuts):
 
 
 def test_a_proposal_far_too_narrow_is_refused(toy):
-    wide = toy((0, 0), sds=(50, 50))
+    wide = toy((0, 0), sds=(1e6, 1e6))
     proposal = Gaussian(np.zeros(2), np.diag([1, 0.5]))
-    assert importance_sample(wide.density, proposal, wide.quantities, np.random.default_rng(0)) is None
+    assert importance_sample(wide.density, proposal, wide.quantities, DRAWS, np.random.default_rng(0)) is None
 
 
 def test_separate_modes_move_to_nuts_and_are_reported(toy):
@@ -123,3 +126,29 @@ def test_repeated_draws_and_divergences_fail_the_verdict():
     assert repeated.min_ess == pytest.approx(100)
     assert "effective sample size" in repeated.problem
     assert "diverged" in diagnose([(1.0, Draws("nuts", values, 0, 0, divergences=1))]).problem
+
+
+@pytest.mark.parametrize("spread", [0.3, 1.5, 4])
+def test_pareto_smoothing_agrees_with_arviz(spread):
+    log_ratios = np.random.default_rng(0).normal(0, spread, (3, 1000))
+    weights, pareto_k = smooth(log_ratios)
+    # ArviZ takes log likelihoods, which are the ratios' negatives.
+    log_weights, expected_k = array_stats.psislw(-log_ratios)
+    np.testing.assert_allclose(pareto_k, expected_k, atol=1e-6)
+    np.testing.assert_allclose(weights, np.exp(log_weights), rtol=1e-6)
+
+
+def test_equal_weights_pass_and_a_single_weight_fails():
+    assert smooth(np.zeros(1000))[1] == 0
+    assert smooth(np.array([0, *[-np.inf] * 999]))[1] == np.inf
+
+
+def test_the_vectorised_exp_and_log_agree_with_numpy():
+    from idtrail.modeling.inference import vector_math
+
+    rng = np.random.default_rng(0)
+    powers = np.array([*rng.uniform(-700, 700, 2000), *rng.normal(size=2000), 0, -1e300, np.inf, -np.inf, np.nan])
+    values = np.array([*np.exp(powers), -1, 1 + 1e-12])
+    np.testing.assert_allclose([vector_math.exp(x) for x in powers], np.exp(powers), rtol=2e-14)
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose([vector_math.log(x) for x in values], np.log(values), rtol=2e-14)

@@ -12,7 +12,7 @@ from idtrail.errors import InputError, TooFewRecordsError
 from idtrail.modeling import ModelSpec, compile_models, fit_misclassification
 from idtrail.modeling.inference import diagnostics
 
-FILES = ["parameters.parquet", "posterior.nc", "predictions.parquet", "summary.json"]
+FILES = ["evaluation.parquet", "parameters.parquet", "posterior.nc", "predictions.parquet", "summary.json"]
 
 
 def run_fit(table, folder, *options):
@@ -25,7 +25,7 @@ def test_a_warm_fit_is_quiet_loads_no_pymc_and_writes_what_arviz_reads(records, 
     records.rename(str.upper).write_csv(tmp_path / "table.csv")
     code = (
         "import sys; from idtrail.cli import main; main(standalone_mode=False); "
-        "assert not {'pymc', 'pytensor', 'prefect'} & set(sys.modules)"
+        "assert not {'pymc', 'pytensor', 'prefect', 'arviz_stats', 'matplotlib'} & set(sys.modules)"
     )
     arguments = ["fit", "table.csv", "--out", "fit", "--ecology", "rain", "--classification", "experience"]
     result = subprocess.run(
@@ -52,6 +52,11 @@ def test_a_warm_fit_is_quiet_loads_no_pymc_and_writes_what_arviz_reads(records, 
         (lambda t: t, ["--reported", "chance", "--verified", "rain"], "coefficients"),
         (lambda t: t, ["--count", "chance"], "whole number"),
         (lambda t: t, ["--holdout", "experience"], "Use 1 and 0"),
+        (lambda t: t, ["--draws", "10"], "multiple of four"),
+        (lambda t: t, ["--region", "experience"], 'Use "pooled"'),
+        (lambda t: t, ["--model", "pooled", "--priors", "paper"], "no priors"),
+        (lambda t: t, ["--validate-latest", "reported"], "must hold dates"),
+        (lambda t: t.with_columns(pl.col("reported") + "?"), ["--model", "fixed-covariate"], "spelt as the states"),
         (lambda t: t.clear(), [], "no records"),
         (lambda t: t.filter(true="a"), [], 'Every verified name is "a"'),
         (lambda t: t.with_columns(verified=None), [], "No record is verified"),
@@ -90,3 +95,20 @@ def test_a_study_tells_too_few_records_from_wrong_ones(reported, verified, error
     table = pl.DataFrame({"reported": reported, "verified": verified})
     with pytest.raises(error):
         fit_misclassification(table, ModelSpec(states=["a", "b"], study_inclusion=True))
+
+
+def test_each_extra_is_written_on_request_and_not_left_for_the_next_fit(records, tmp_path):
+    pl.DataFrame({"rain": [600, 900]}).write_csv(tmp_path / "grid.csv")
+    options = ["--ecology", "rain", "--classification", "experience", "--draws", "1000"]
+    extras = ["--validate-by", "half", "--validate-latest", "rain", "--compare", "intercept", "--check"]
+    extras += ["--grid", str(tmp_path / "grid.csv"), "--plot", "experience"]
+    result = run_fit(records.with_columns(half=pl.int_range(pl.len()) % 2), tmp_path, *options, *extras)
+    assert result.exit_code == 0, result.output
+    assert "believe the report" in result.output
+    written = {path.stem for path in (tmp_path / "fit").iterdir() if path.name not in FILES}
+    assert written == {"validation", "comparison", "checks", "reliability", "shares", "correctness"}
+    schemes = pl.read_parquet(tmp_path / "fit" / "validation.parquet")["scheme"]
+    assert set(schemes) == {"by half", "latest by rain"}
+
+    assert run_fit(records, tmp_path, *options).exit_code == 0
+    assert sorted(path.name for path in (tmp_path / "fit").iterdir()) == FILES

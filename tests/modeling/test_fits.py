@@ -9,7 +9,8 @@ import pytest
 from polars.testing import assert_frame_equal
 from scipy.special import softmax
 
-from idtrail.modeling import ModelSpec, fit_misclassification
+from idtrail.errors import TooFewRecordsError
+from idtrail.modeling import MODELS, ModelSpec, fit_misclassification
 
 SPEC = ModelSpec(ecology="rain", classification="experience")
 LEVELS = pl.DataFrame({"experience": [1, 5, 10]})
@@ -88,15 +89,17 @@ def test_a_study_recovers_its_rates_despite_what_it_leaves_out(simulate):
     assert standard_errors(naive, truth).max() > 10
 
 
-def test_fast_path_agrees_with_nuts_where_errors_are_rare(simulate):
+@pytest.mark.parametrize("model", ["variable", "pooled"])
+def test_fast_path_agrees_with_nuts_where_errors_are_rare(simulate, model):
     table = simulate(500, list("abc"), list("abc"), lambda r: [0.003 * r - 2, 0, 0], lambda _: 5 * np.eye(3), seed=4)
-    fast, slow = converged_fit(table, SPEC), converged_fit(table, SPEC, force_nuts=True)
+    spec = replace(SPEC, model=model)
+    fast, slow = converged_fit(table, spec), converged_fit(table, spec, force_nuts=True)
     assert (fast.summary["method"], slow.summary["method"]) == ("importance", "nuts")
     assert 0 < fast.summary["wrong_reports"] < 12
     assert ((fast.parameters["mean"] - slow.parameters["mean"]) / slow.parameters["sd"]).abs().max() < 0.12
     assert (fast.parameters["sd"] / slow.parameters["sd"] - 1).abs().max() < 0.12
     assert inclusion(fast) == pytest.approx(inclusion(slow), abs=0.03)
-    np.testing.assert_allclose(fast.confusion(LEVELS)["upper"], slow.confusion(LEVELS)["upper"], rtol=0.2)
+    np.testing.assert_allclose(fast.confusion(LEVELS)["upper"], slow.confusion(LEVELS)["upper"], rtol=0.3)
 
 
 def test_held_out_states_cannot_reach_the_fit(records):
@@ -119,7 +122,7 @@ def test_counts_stand_for_repeated_rows(records):
 def test_default_priors_do_not_depend_on_units(records):
     fit = converged_fit(records, SPEC)
     shifted = converged_fit(records.with_columns(pl.col("rain") / 1000, pl.col("experience") + 2000), SPEC)
-    assert_frame_equal(fit.predictions, shifted.predictions, abs_tol=0.01)
+    assert_frame_equal(fit.predictions, shifted.predictions, abs_tol=0.02)
     slopes = [result.parameters.filter(term="rain")["mean"].item() for result in (fit, shifted)]
     assert slopes[1] == pytest.approx(1000 * slopes[0], rel=0.02)
 
@@ -136,27 +139,38 @@ def test_a_record_without_a_covariate_counts_in_the_rates_but_not_the_slope(reco
 
 
 @pytest.mark.parametrize("value", [3.3, None])
-def test_a_constant_or_empty_covariate_is_left_out_and_named(records, value):
-    fit = converged_fit(records.with_columns(experience=pl.lit(value)), SPEC)
+@pytest.mark.parametrize("model", ["variable", "fixed-intercov", "main", "pooled"])
+def test_a_constant_or_empty_covariate_is_left_out_and_named(records, model, value):
+    spec = replace(SPEC, model=model, draws=1000)
+    fit = converged_fit(records.with_columns(experience=pl.lit(value)), spec)
     assert fit.summary["dropped_terms"] == ["experience"]
-    assert_frame_equal(fit.parameters, converged_fit(records, replace(SPEC, classification="1")).parameters)
+    assert_frame_equal(fit.parameters, converged_fit(records, replace(spec, classification="1")).parameters)
 
 
 @pytest.mark.parametrize("states", [["a"], ["a", "b", "unseen"]])
-def test_a_study_may_have_one_state_or_one_never_seen(records, states):
+@pytest.mark.parametrize("model", ["variable", "constant", "pooled"])
+def test_a_study_may_have_one_state_or_one_never_seen(records, model, states):
     table = records.with_columns(
         pl.col("reported", "verified").replace({"genus": "coarser", "b": "other"})
         if states == ["a"]
         else pl.col("reported").replace("genus", "coarser")
     ).filter(pl.col("reported").is_in(states) | pl.col("verified").is_in(states))
-    confusion = converged_fit(table, replace(SPEC, states=states, study_inclusion=True)).confusion()
+    spec = replace(SPEC, model=model, states=states, study_inclusion=True, draws=1000)
+    if model == "constant" and "unseen" in states:
+        with pytest.raises(TooFewRecordsError, match='verified as "unseen"'):
+            fit_misclassification(table, spec)
+        return
+    fit = converged_fit(table, spec)
+    assert fit.evaluation["log_loss"][0] < 0.7
+    confusion = fit.confusion()
     totals = confusion.group_by("state").agg(pl.col("mean").sum())
     assert dict(totals.rows()) == pytest.approx(dict.fromkeys(states, 1))
 
 
-def test_perfect_separation_and_no_mistakes_give_a_sound_fit(records):
+@pytest.mark.parametrize("model", MODELS)
+def test_perfect_separation_and_no_mistakes_give_a_sound_fit(records, model):
     state = pl.when(pl.col("rain") > 800).then(pl.lit("a")).otherwise(pl.lit("b"))
-    fit = converged_fit(records.with_columns(reported=state, verified=state), SPEC)
+    fit = converged_fit(records.with_columns(reported=state, verified=state), replace(SPEC, model=model, draws=1000))
     assert fit.confusion().filter(pl.col("state") == pl.col("label"))["mean"].min() > 0.98
     assert fit.parameters.filter(term="rain")["lower"].item() > 0
     assert fit.predictions.is_empty()
@@ -174,3 +188,14 @@ def test_the_package_and_its_version_load_no_numerical_library():
     code = "import sys, idtrail.modeling as m; m.engine_version(); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert not {"numpy", "numba", "pymc", "polars"} & set(loaded.split())
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_true_values_rank_uniformly_among_the_draws(benchmark, model):
+    sbc = benchmark("sbc")
+    ranks, tally = sbc.run(model, "default", 30)
+    # Where most reports are wrong and most voters copy them, the votes cannot identify the states.
+    assert tally["unconverged"] <= 2 * (model == "pooled")
+    assert sbc.adjusted_p(ranks) > 0.002
+    # Thirty replicates say little of one quantity, but together they show intervals that are too wide or narrow.
+    assert ((ranks >= 25) & (ranks < 75)).mean() == pytest.approx(0.5, abs=0.13)

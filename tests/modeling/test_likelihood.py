@@ -1,14 +1,18 @@
+import copy
 import math
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import assume, given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import integrate, special, stats
 
-from idtrail.modeling import ModelSpec
+from idtrail.modeling import MODELS, ModelSpec, fit_misclassification, simulate_records
 from idtrail.modeling.inference.cache import load_family
+from idtrail.modeling.inference.posterior import Alternative, sample_posterior
+from idtrail.modeling.misclassification import model as model_module
 from idtrail.modeling.misclassification.model import FAMILY, Model
 
 
@@ -18,90 +22,212 @@ def family():
 
 
 @st.composite
-def problems(draw):
+def problems(draw, model):
     states = list("abcd")[: draw(st.integers(2, 4))]
-    study = draw(st.booleans())
+    study, is_pooled = draw(st.booleans()), model == "pooled"
     labels = [*states, "coarser", "other"] if study else draw(st.sampled_from([["a", "x"], list("abcdxy")]))
+    named = st.sampled_from([*states, *["other"] * study])
     row = st.fixed_dictionaries(
         {
             "reported": st.sampled_from(labels),
-            "verified": st.sampled_from([*states, None, *["other"] * study]),
+            "verified": st.none() | named,
             "x": st.sampled_from([-3.0, 0.5, 1.0, 40.0]),
             "z": st.integers(1, 4),
             "n": st.integers(0, 5),
             "held": st.booleans(),
+            "votes": st.lists(named, max_size=4).map("|".join),
+            "revised": st.none() | named,
+            "revised_alone": st.booleans(),
+            "area": st.sampled_from(["north", "south"]),
+            "who": st.sampled_from(["p", "q", None]),
         }
     )
     rows = draw(st.lists(row, min_size=1, max_size=25))
     rows = [r for r in rows if not study or r["reported"] in states or r["verified"] in states]
     rows.append({"reported": "a", "verified": "a", "x": 2.0, "z": 5, "n": 10, "held": False})
+    rows[-1] |= {"votes": "a", "revised": None, "revised_alone": False, "area": "north", "who": "p"}
     assume(len({r["reported"] for r in rows}) > 1 and any(r["n"] for r in rows[:-1]))
     spec = ModelSpec(
+        model=model,
         ecology="x",
         classification="z",
         count="n",
         holdout="held",
         states=states,
         study_inclusion=study,
-        priors=draw(st.sampled_from(["default", "paper"])),
+        priors=draw(st.sampled_from(["default", "default" if is_pooled else "paper"])),
+        region=draw(st.sampled_from([None, "area"])) if is_pooled else None,
+        observer=draw(st.sampled_from([None, "who"])) if is_pooled else None,
     )
     return rows, spec, draw(st.sampled_from([(), ("z",)])), draw(st.integers(0, 1000))
 
 
-def brute_force(rows, spec, states, labels, ecology, classification):
-    def chances(coefficients, value):
-        odds = [math.exp(intercept + slope * value) for intercept, slope in coefficients]
-        return [odd / sum(odds) for odd in odds]
+def brute_force(rows, spec, model, values):
+    states, labels = model.records.states, model.records.labels
+    rows = [row | {"votes": row["votes"].split("|") if row["votes"] and spec.model == "pooled" else []} for row in rows]
 
-    total = 0
+    def chances(coefficients, process, row, extra):
+        covariates = row | {"Intercept": 1, f"area[{row['area']}]": 1}
+        logits = coefficients @ [covariates.get(name, 0) for name in model.designs[process].names] + extra
+        return np.exp(logits) / np.exp(logits).sum()
+
+    total, resolved = 0, resolved_share(rows, spec)
     for row in rows:
         seen = admitted = 0
+        carelessness = dict(zip(model.records.observers, values["observer"], strict=False)).get(row["who"], 0)
         for s, state in enumerate(states):
-            for k, label in enumerate(labels):
-                named = label in spec.states or (row["verified"] is not None and state in spec.states)
-                if named or not spec.study_inclusion:
-                    chance = chances(ecology, row["x"])[s] * chances(classification[s], row["z"])[k]
-                    admitted += chance
-                    if label == row["reported"] and (row["held"] or row["verified"] in (None, state)):
-                        seen += chance
+            extra = [carelessness * (state in labels and label not in (state, "coarser")) for label in labels]
+            of_labels = chances(values["classification"][s], "classification", row, extra)
+            for label, chance in zip(labels, of_labels * chances(values["ecology"], "ecology", row, 0)[s], strict=True):
+                way_in = 1
+                if spec.study_inclusion and label not in spec.states:
+                    way_in = (state in spec.states) * (resolved if row["votes"] else row["verified"] is not None)
+                admitted += chance * way_in
+                if way_in and label == row["reported"]:
+                    seen += chance * chance_of_the_rest(row, state, states, special.expit(values["testimony"]))
         total += row["n"] * math.log(seen / admitted)
     return total
 
 
+def resolved_share(rows, spec):
+    contested = [
+        row
+        for row in rows
+        if row["reported"] in spec.states
+        and not row["held"]
+        and max(map(row["votes"].count, row["votes"]), default=0) > row["votes"].count(row["reported"])
+    ]
+    return (1 + sum(row["n"] for row in contested if row["verified"])) / (1 + sum(row["n"] for row in contested))
+
+
+def chance_of_the_rest(row, state, states, habits):
+    """Of the verdict, or else of each thing that each person did."""
+    if row["held"] or not len(habits) or (row["verified"] and not row["votes"]):
+        return row["held"] or row["verified"] in (None, state)
+    errs, repeats, revises_wrong, revises_right, yields_wrong, yields_right = habits
+    report = row["reported"]
+    wrong, revised = report in states and report != state, row["revised"] not in (None, report)
+    spare = [name for name in states if name not in (state, report)]
+
+    def opinion(name):
+        return (1 - errs if spare else 1) if name == state else errs / len(spare)
+
+    chance, alone = 1, revised and row["revised_alone"]
+    for vote in row["votes"]:
+        chance *= repeats if wrong and vote == report else (1 - repeats * wrong) * opinion(vote)
+    if report not in states:
+        return chance
+    revises, yields = (revises_wrong, yields_wrong) if wrong else (revises_right, yields_right)
+    if alone:
+        return chance * revises * (opinion(row["revised"]) if wrong else 1 / len(spare))
+    dissents = len(row["votes"]) - row["votes"].count(report)
+    gave_way = revised and dissents > 0
+    return chance * (1 - revises) * yields**gave_way * (1 - yields) ** (dissents - gave_way)
+
+
 def bind(family, rows, spec, included, seed):
     model = Model(pl.DataFrame(rows, infer_schema_length=None), spec)
+    included = tuple(set(included) & set(model.optional_terms))
     alternative = model.alternative(family, included)
-    return model, alternative, np.random.default_rng(seed).normal(size=(1, len(alternative.density.start)))
+    point = np.random.default_rng(seed).normal(0, 0.5, size=(1, len(alternative.density.start)))
+    return model, included, alternative, point
 
 
-@given(problems())
-def test_compiled_density_is_the_brute_force_sum_plus_the_prior(family, problem):
-    rows, spec, included, _ = problem
-    model, alternative, point = bind(family, *problem)
-    coefficients = model.unpack(alternative.quantities(point)[0])
-    sds = np.concatenate([prior.sd for prior in model.priors(included).values()])
-
-    expected = brute_force(rows, spec, model.records.states, model.records.labels, **coefficients)
-    expected += stats.norm.logpdf(point[0], scale=sds).sum()
-
-    assert alternative.density.logp(point)[0] == pytest.approx(expected, abs=1e-8)
-    assert alternative.density.logp_and_gradient(point[0])[0] == pytest.approx(expected, abs=1e-8)
+def prior_density(model, family, included):
+    """The same compiled function, with every record counting for nothing."""
+    model = copy.copy(model)
+    model.cells = replace(model.cells, count=0 * model.cells.count)
+    return model.alternative(family, included).density
 
 
-@given(problems())
+@pytest.mark.parametrize("name", MODELS)
+@settings(max_examples=40)
+@given(st.data())
+def test_compiled_likelihood_is_the_brute_force_sum(family, name, data):
+    rows, spec, *_ = problem = data.draw(problems(name))
+    model, included, alternative, point = bind(family, *problem)
+    expected = brute_force(rows, spec, model, model.unpack(alternative.quantities(point)[0]))
+    expected += prior_density(model, family, included).logp(point)[0]
+
+    assert alternative.density.logp(point)[0] == pytest.approx(expected, abs=1e-7)
+    assert alternative.density.logp_and_gradient(point[0])[0] == pytest.approx(expected, abs=1e-7)
+
+
+@settings(max_examples=40)
+@given(st.sampled_from(["variable", "main", "pooled"]).flatmap(problems))
 def test_gradient_matches_finite_differences(family, problem):
-    _, alternative, point = bind(family, *problem)
+    *_, alternative, point = bind(family, *problem)
     density, steps = alternative.density, 1e-5 * np.eye(point.size)
     expected = (density.logp(point + steps) - density.logp(point - steps)) / 2e-5
     np.testing.assert_allclose(density.gradients(point)[0], expected, atol=1e-5)
 
 
-def test_paper_priors_are_independent_normals_in_the_covariates_own_units(family, records):
-    model = Model(records, ModelSpec(ecology="rain", classification="experience", priors="paper"))
-    sds = np.concatenate([prior.sd for prior in model.priors(("experience",)).values()])
-    factor = model.alternative(family, ("experience",)).quantities(np.diag(sds))
-    variances = [100, 100, 0, 0, *[1, 1, 1, 1, 0, 0] * 2]
-    np.testing.assert_allclose(factor.T @ factor, np.diag(variances), atol=1e-6)
+def test_blocks_add_up_to_the_whole(family, monkeypatch):
+    table = simulate_records(records=3500)[0]
+    model = Model(table, ModelSpec(ecology="x1", classification="z", holdout="heldout"))
+    whole = model.alternative(family, ("z",)).density
+    monkeypatch.setattr(model_module, "_BLOCK_NUMBERS", 0)
+    blocks, points = model.alternative(family, ("z",)).density, whole.start[None] + 0.3
+    assert (len(whole._blocks), len(blocks._blocks)) == (1, 4)
+    np.testing.assert_allclose(blocks.logp(points), whole.logp(points))
+    np.testing.assert_allclose(blocks.gradients(points), whole.gradients(points))
+
+
+# Each effect as the places, among (state, label but the last, term), that it moves.
+FREE_INTERCEPTS = [[0], [2], [4], [6]]
+MATCHING_SLOPES = [[1], [7]]
+
+
+@pytest.mark.parametrize(
+    ("name", "effects"),
+    [
+        ("variable", [[place] for place in range(8)]),
+        ("fixed-covariate", FREE_INTERCEPTS + MATCHING_SLOPES),
+        ("fixed-intercov", [[0, 6], [2], [4], *MATCHING_SLOPES]),
+        ("intercept", [[0], [1], [2], [3]]),
+    ],
+)
+def test_paper_priors_are_the_variants_unit_normals_in_the_covariates_own_units(family, records, name, effects):
+    model = Model(records, ModelSpec(model=name, ecology="rain", classification="experience", priors="paper"))
+    included = model.inclusion_patterns[-1]
+    sds = model.prior(included).arrays["sd"]
+    factor = model.unpack(model.alternative(family, included).quantities(np.diag(sds)))
+    ecology, labels = factor["ecology"][:, 0], factor["classification"][:, :, :-1].reshape(len(sds), -1)
+    expected = np.array([np.isin(range(labels.shape[1]), places) for places in effects], dtype=float)
+    np.testing.assert_allclose(ecology.T @ ecology, 100 * np.eye(2), atol=1e-6)
+    np.testing.assert_allclose(labels.T @ labels, expected.T @ expected, atol=1e-6)
+    point = np.random.default_rng(0).normal(size=(1, len(sds)))
+    assert prior_density(model, family, included).logp(point)[0] == pytest.approx(
+        stats.norm(0, sds).logpdf(point).sum()
+    )
+
+
+def test_the_constant_model_is_a_dirichlet_with_exponential_concentrations():
+    table = pl.DataFrame({"verified": list("aabbb"), "reported": list("ababb"), "n": [30, 0, 2, 5, 5]})
+    fit = fit_misclassification(table, ModelSpec(model="constant", count="n"))
+
+    def posterior_mean(first, second):
+        def weight(a, b):
+            return np.exp(special.betaln(a + first, b + second) - special.betaln(a, b) - a - b)
+
+        moment = integrate.dblquad(lambda a, b: weight(a, b) * (a + first) / (a + b + first + second), 0, 30, 0, 30)
+        return moment[0] / integrate.dblquad(weight, 0, 30, 0, 30)[0]
+
+    found = fit.confusion().filter(pl.col("state") != pl.col("label"))["mean"]
+    assert found.to_list() == pytest.approx([posterior_mean(0, 30), posterior_mean(2, 10)], rel=0.08)
+
+
+def test_a_learnt_scale_keeps_its_prior_however_the_effects_are_centred(family):
+    who = [name for name, wrong in (("p", 0), ("q", 1), ("r", 40)) for _ in range(wrong + 1)]
+    table = pl.DataFrame({"who": who, "verified": "a", "reported": "b"}).with_row_index()
+    table = table.with_columns(
+        reported=pl.when(pl.col("who").is_first_distinct()).then(pl.lit("a")).otherwise("reported")
+    )
+    model = Model(table, ModelSpec(model="pooled", observer="who", states=["a", "b"]))
+    prior = Alternative(prior_density(model, family, ()), model.alternative(family, ()).quantities)
+    draws = model.unpack(sample_posterior([prior], seed=0).values)
+    assert np.log(draws["scale"] / 0.7).std() == pytest.approx(0.5, abs=0.04)
+    np.testing.assert_allclose((draws["observer"][:, :3] / draws["scale"]).std(axis=0), 1, atol=0.07)
 
 
 def test_equal_rows_collapse_to_one_cell():

@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from idtrail.cli import main
-from idtrail.modeling import ModelSpec, fit_misclassification
+from idtrail.modeling import PAPER_MODELS, ModelSpec, fit_misclassification
 
 GULLS = ["Larus argentatus", "Larus canus", "Larus fuscus", "Larus marinus"]
 
@@ -54,3 +54,13 @@ def test_each_countrys_gulls_converge_near_the_counted_error_rate(real_data, cou
     each_record = table.join(right, left_on=["experience", "verified"], right_on=["experience", "state"])
     wrong = (table["reported"] != table["verified"]).sum()
     assert (1 - each_record["mean"]).sum() == pytest.approx(wrong, abs=2)
+
+
+@pytest.mark.parametrize("model", PAPER_MODELS)
+def test_each_variant_reproduces_the_papers_gull_table(real_data, benchmark, model):
+    fit, medians = benchmark("gulls").paper_fit(model)
+    assert fit.summary["converged"], fit.summary["problem"]
+    published = pl.read_csv(real_data / "gulls" / "published" / "scores.csv")
+    expected = published.filter(method=model.replace("variable", "covariate")).select("accuracy", "precision", "recall")
+    assert medians == pytest.approx(expected.row(0), abs=0.008)
+    assert fit.evaluation.filter(predictor="believe the report")["accuracy"].item() == 377 / 387 > medians[0]

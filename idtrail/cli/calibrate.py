@@ -1,0 +1,40 @@
+"""`idtrail calibrate`: the paper's simulation study."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from idtrail.cli.fit import echo_table
+from idtrail.modeling import MODELS, PAPER_MODELS, PRIORS, REGIMES
+
+
+@click.command(context_settings={"show_default": True})
+@click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="Folder for the results.")
+@click.option("--model", "models", type=click.Choice(MODELS), multiple=True, default=PAPER_MODELS, help="Repeatable.")
+@click.option("--regime", "regimes", type=click.Choice(REGIMES), multiple=True, default=REGIMES, help="Repeatable.")
+@click.option("--boost", "boosts", type=float, multiple=True, default=(0, 6), help="As in `simulate`. Repeatable.")
+@click.option("--replicates", type=click.IntRange(min=1), default=200, help="Data sets for each regime and boost.")
+@click.option("--records", type=click.IntRange(min=20), default=1000, help="Records in each.")
+@click.option("--priors", type=click.Choice(PRIORS), default="paper", help="`pooled` always has its own.")
+@click.option("--seed", type=click.IntRange(min=0), default=0, help="Seed for the whole study.")
+@click.option("--workers", type=click.IntRange(min=1), help="Processes to fit in.  [default: one a core]")
+def calibrate(out: Path, workers: int | None, **design: Any) -> None:
+    """Fit each model to many simulated data sets, and measure bias, coverage and prediction.
+
+    Finished fits are kept, so the same command resumes a stopped study.
+    """
+    from idtrail import modeling
+    from idtrail.modeling.misclassification.figures import write_figures
+    from idtrail.tabular import write_table
+
+    modeling.compile_models()
+    with modeling.local_workers(workers) as executor:
+        study = modeling.calibrate(out / "replicates", executor, **design)
+    for name, table in (("fits", study.fits), ("scores", study.scores), ("parameters", study.parameters)):
+        write_table(table, out / f"{name}.parquet")
+    write_figures(study, out)
+    rates = {rate: f"sampled_{rate}" for rate in ("accuracy", "correction", "retention")}
+    click.echo("Simulated records; mean probability of the true state among those held out:")
+    echo_table(study.scores.select("regime", "boost", "model", "unconverged", **rates, believed="believed_accuracy"))
+    click.echo(f"Results of {study.fits.height:,} fits are in {out}.")

@@ -1,0 +1,61 @@
+"""Comparing models by Pareto-smoothed leave-one-out (Vehtari, Gelman & Gabry 2017)."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import polars as pl
+
+from idtrail.errors import InputError
+from idtrail.modeling.inference.density import Floats
+from idtrail.modeling.inference.pareto import MAX_PARETO_K, smooth
+from idtrail.modeling.misclassification.arrays import sweep
+from idtrail.modeling.misclassification.estimate import Estimate
+from idtrail.modeling.misclassification.results import Fit
+
+
+def compare(fits: Mapping[str, Fit]) -> pl.DataFrame:
+    """The expected log probability of a new record's label and verdict under each fit, best first.
+
+    `elpd_gap` is the shortfall from the best. Records with a high Pareto k make their fit's figure unsure.
+    """
+    models = [fit.estimate.model for fit in fits.values()]
+    if any(not model.table.equals(models[0].table) or model.spec.seed != models[0].spec.seed for model in models):
+        raise InputError("Only fits of the same table, with the same seed, can be compared.")
+    if len({model.records.testimony.is_given for model in models}) > 1:
+        raise InputError(
+            "Only some of these models read the identifications, so they predict different things. "
+            "Compare their `evaluation` tables, or drop those columns."
+        )
+    results = {name: leave_one_out(fit.estimate) for name, fit in fits.items()}
+    best = max((elpd for elpd, _, _ in results.values()), key=lambda elpd: float(elpd @ results[next(iter(fits))][2]))
+    rows = [
+        {
+            "model": name,
+            "elpd": count @ elpd,
+            "elpd_se": _error_of_sum(elpd, count),
+            "elpd_gap": count @ (best - elpd),
+            "elpd_gap_se": _error_of_sum(best - elpd, count),
+            "records": int(count.sum()),
+            "high_pareto_k_records": int(count @ (pareto_k > MAX_PARETO_K)),
+        }
+        for name, (elpd, pareto_k, count) in results.items()
+    ]
+    return pl.DataFrame(rows).sort("elpd_gap")
+
+
+def leave_one_out(estimate: Estimate) -> tuple[Floats, Floats, Floats]:
+    """For each row: the log probability of one of its records given all the others, Pareto k, and its count."""
+    records = estimate.model.records
+    rows = estimate.sample(records.is_own)
+    cells, coefficients = estimate.model.cells_of(rows), estimate.coefficients()
+    parts = []
+    for seen, admission in zip(sweep(coefficients, cells.seen), sweep(coefficients, cells.admission), strict=True):
+        likelihood = (seen.sum(axis=1) / admission.sum(axis=1)).T
+        weights, pareto_k = smooth(-np.log(likelihood))
+        parts.append([np.log((weights * likelihood).sum(axis=1)), pareto_k])
+    elpd, pareto_k = np.hstack(parts)[:, cells.cell_of_row]
+    return elpd, pareto_k, records.count[rows]
+
+
+def _error_of_sum(values: Floats, count: Floats) -> float:
+    return float(np.sqrt(count @ (values - np.average(values, weights=count)) ** 2))

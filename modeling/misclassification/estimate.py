@@ -1,0 +1,51 @@
+"""A model with its posterior: what every table of results is made from."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from idtrail.modeling.inference.density import Flags, Floats, Ints
+from idtrail.modeling.inference.posterior import Posterior
+from idtrail.modeling.misclassification.arrays import Coefficients
+from idtrail.modeling.misclassification.model import Model
+
+# Work on each record uses this many draws. A table with more rows than `MANY_ROWS` has a posterior so narrow
+# that fewer will do, and a sample of that many rows is enough for its summaries.
+_DRAWS, _FEWER_DRAWS = 1000, 100
+MANY_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class Estimate:
+    model: Model
+    posterior: Posterior
+
+    def coefficients(self, rows: int = 0) -> Coefficients:
+        """Evenly spaced draws, as many as suit work on so many distinct rows."""
+        values = self.posterior.values
+        return self.model.standardised(values[:: len(values) // (_FEWER_DRAWS if rows > MANY_ROWS else _DRAWS)])
+
+    def sample(self, chosen: Flags) -> Ints:
+        """The region's own rows among those chosen, or a seeded sample of `MANY_ROWS` of them."""
+        rows = np.flatnonzero(chosen & self.model.records.is_own & (self.model.records.count > 0))
+        if len(rows) <= MANY_ROWS:
+            return rows
+        return np.sort(np.random.default_rng(self.model.spec.seed).choice(rows, MANY_ROWS, replace=False))
+
+
+def describe(draws: Floats, interval: float = 0.95) -> dict[str, Floats]:
+    """The mean and a central interval over the first axis."""
+    lower, upper = np.quantile(draws, [(1 - interval) / 2, (1 + interval) / 2], axis=0)
+    return {"mean": draws.mean(axis=0), "lower": lower, "upper": upper}
+
+
+def grid(**axes: list[str] | Ints) -> pl.DataFrame:
+    """Every combination, with the last axis changing fastest."""
+    columns = [pl.Series(axis, names, pl.String if isinstance(names, list) else None) for axis, names in axes.items()]
+    return functools.reduce(cross, [column.to_frame() for column in columns])
+
+
+def cross(left: pl.DataFrame, right: pl.DataFrame) -> pl.DataFrame:
+    return left.join(right, how="cross", maintain_order="left_right")

@@ -1,0 +1,58 @@
+"""Run many independent jobs side by side, keeping each result so that a stopped run can be resumed."""
+
+import json
+import multiprocessing
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from idtrail.digest import digest
+from idtrail.files import replacing
+from idtrail.modeling.version import engine_version
+from idtrail.progress import progress
+
+type Job = Mapping[str, Any]
+
+
+def run_replicates(
+    work: Callable[..., pl.DataFrame], jobs: Sequence[Job], folder: Path, executor: Executor
+) -> pl.DataFrame:
+    """The tables of `work(**job)` for every job in order, each with its job's values as columns.
+
+    A job is plain values, including its seed. One that `folder` already holds from this version of the
+    modelling code is not run again. Workers only compute: this process does all the writing. The
+    first failure is raised once every job has had its turn.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = [folder / f"{digest([work.__qualname__, engine_version(), dict(job)])}.json" for job in jobs]
+    waiting = {executor.submit(work, **job): path for job, path in zip(jobs, paths, strict=True) if not path.exists()}
+    try:
+        with progress("Replicates", len(waiting), "jobs") as advance:
+            for future in as_completed(waiting):
+                # One failure must not cost the other jobs' results.
+                if not future.exception():
+                    with replacing(waiting[future]) as partial:
+                        future.result().write_json(partial)
+                advance(1)
+    finally:
+        for future in waiting:
+            future.cancel()
+    for future in waiting:
+        future.result()
+    rows = [{**job, **row} for job, path in zip(jobs, paths, strict=True) for row in json.loads(path.read_bytes())]
+    return pl.DataFrame(rows, infer_schema_length=None)
+
+
+@contextmanager
+def local_workers(count: int | None = None) -> Iterator[Executor]:
+    """Processes that are reused between jobs: by default, one for each core. One worker needs no process."""
+    count = count or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count())
+    # Forking after Polars has started its threads can deadlock.
+    spawn = multiprocessing.get_context("spawn")
+    with ThreadPoolExecutor(1) if count == 1 else ProcessPoolExecutor(count, mp_context=spawn) as executor:
+        yield executor

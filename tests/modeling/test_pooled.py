@@ -1,0 +1,138 @@
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from idtrail.errors import InputError, TooFewRecordsError
+from idtrail.modeling import ModelSpec, borrowed_shift, fit_misclassification, lend
+
+SPEC = ModelSpec(model="pooled", classification="experience", count="n", draws=1000)
+STUDY = replace(SPEC, states=["a", "b"], study_inclusion=True)
+
+
+def counts(right, wrong, **columns):
+    rows = {"verified": list("aabb"), "reported": list("abba"), "n": [right, wrong] * 2}
+    return pl.DataFrame(rows).with_columns(experience=1, **{name: pl.lit(value) for name, value in columns.items()})
+
+
+def error_rate(table, spec=SPEC, **options):
+    fit = fit_misclassification(table, spec, **options)
+    assert fit.summary["converged"], fit.summary["problem"]
+    return fit.error_rates().row(-1, named=True)
+
+
+def test_pooled_finds_a_worlds_error_rate_where_variable_understates_it(benchmark, tmp_path):
+    pooled, variable = benchmark("worlds").fit_world(0, tmp_path).to_dicts()
+    assert pooled["converged"]
+    assert pooled["mean"] == pytest.approx(pooled["realised"], abs=0.015)
+    assert variable["mean"] < variable["realised"] - 0.015
+    assert pooled["log_loss"] < 0.7 * variable["log_loss"]
+
+
+def test_borrowing_brings_a_small_region_nearer_its_truth(benchmark):
+    errors = [benchmark("small_region").squared_errors(seed, 0.25, "default") for seed in range(5)]
+    pooled, variable = np.mean(errors, axis=0)
+    assert pooled < 0.6 * variable
+
+
+def test_a_small_region_leans_on_the_others_and_a_large_one_does_not():
+    borrowed = lend(counts(2000, 40), SPEC)
+    assert error_rate(counts(9, 1), borrowed=borrowed)["mean"] < 0.04 < error_rate(counts(9, 1))["mean"]
+    assert error_rate(counts(4500, 500), borrowed=borrowed)["mean"] == pytest.approx(0.1, abs=0.005)
+
+
+def test_borrowing_equals_a_joint_fit_so_nothing_counts_twice():
+    own, others = counts(50, 8, area="here"), counts(900, 30, area="there")
+    spec = replace(SPEC, draws=4000)
+    borrowing = fit_misclassification(own, spec, borrowed=lend(others, spec))
+    joint = fit_misclassification(pl.concat([own, others]), replace(spec, region="area"))
+    expected = joint.confusion(pl.DataFrame({"area": ["here"]})).drop("area")
+    assert_frame_equal(borrowing.confusion(), expected, abs_tol=0.012)
+    assert (borrowing.summary["records"], borrowing.summary["borrowed_records"]) == (116, 1860)
+    assert borrowing.evaluation["records"][0] == 116
+    assert set(borrowing.parameters["term"]) == {"Intercept"}
+
+
+def test_what_is_lent_is_counts_alone_in_any_order_and_survives_storage(tmp_path):
+    table = pl.concat([counts(3, 1, votes=votes, observer=votes, rain=1) for votes in ("a|b", "b | a")])
+    lent = lend(table, SPEC)
+    assert lent.columns == ["reported", "verified", "experience", "votes", "(records)"]
+    assert lent["(records)"].to_list() == [6, 2, 2, 6]
+    lend(table.reverse(), SPEC).write_parquet(tmp_path / "lent.parquet")
+    assert_frame_equal(pl.read_parquet(tmp_path / "lent.parquet"), lent)
+
+
+def test_a_nights_records_hardly_shift_what_is_borrowed():
+    before = lend(counts(1000, 50), SPEC)
+    assert borrowed_shift(before, before, SPEC) == 0 == borrowed_shift(before.clear(), before.clear(), SPEC)
+    assert borrowed_shift(before, lend(counts(1030, 53), SPEC), SPEC) < 0.25
+    assert borrowed_shift(before, lend(counts(1000, 80), SPEC), SPEC) > 0.25
+    assert borrowed_shift(before.clear(), before, SPEC) > 0.25
+
+
+def test_borrowed_records_do_not_make_up_for_too_few_of_a_regions_own():
+    with pytest.raises(TooFewRecordsError):
+        fit_misclassification(counts(2, 1), STUDY, borrowed=lend(counts(500, 20), STUDY))
+
+
+@pytest.fixture(scope="module")
+def reviewed():
+    rows = [
+        ("a", "a", "a", None, False, 400),
+        ("b", "b", "b|b", None, False, 400),
+        ("a", "b", "b|b|b", None, False, 15),
+        ("other", "a", "a|a|a", None, False, 2),
+        ("a", None, "b|b", None, False, 30),
+        ("a", None, "b", None, False, 10),
+        ("a", None, None, "b", True, 3),
+        ("a", None, None, None, False, 100),
+    ]
+    schema = ["reported", "verified", "votes", "revised", "revised_alone", "n"]
+    return pl.DataFrame(rows, schema=schema, orient="row").with_columns(experience=1)
+
+
+def test_dissent_and_a_change_of_mind_count_against_a_report(reviewed):
+    def believed(model):
+        fit = fit_misclassification(reviewed, replace(STUDY, model=model))
+        return fit.predictions.filter(state="a")["probability"].to_list()
+
+    two_against, one_against, changed, unseen = believed("pooled")
+    assert two_against < one_against < 0.1
+    assert changed < 0.3
+    assert 0.8 < unseen < 0.92
+    assert min(believed("variable")) > 0.94
+
+
+def test_held_out_votes_cannot_reach_the_fit_or_its_predictions(reviewed):
+    held = reviewed[:3].with_columns(held=True, n=5)
+    forged = held.with_columns(votes=pl.lit("other|other"), revised=pl.lit("other"), verified=pl.lit("other"))
+    fit, other = (
+        fit_misclassification(pl.concat([reviewed, rows], how="diagonal_relaxed"), replace(STUDY, holdout="held"))
+        for rows in (held, forged)
+    )
+    assert_frame_equal(fit.parameters, other.parameters, check_exact=True)
+    assert_frame_equal(fit.forecasts.select("doubt"), other.forecasts.select("doubt"), check_exact=True)
+
+
+def test_scores_allow_for_wrong_reports_being_verified_less_often(reviewed):
+    fit = fit_misclassification(reviewed, STUDY)
+    doubt = fit.forecasts.filter(predictor="pooled", row=0)["doubt"].item()
+    assert doubt == pytest.approx(15 / 415, abs=0.015)
+
+
+def test_a_vote_for_no_state_of_the_study_is_refused(reviewed):
+    with pytest.raises(InputError, match="identifications are"):
+        fit_misclassification(reviewed.with_columns(votes=pl.lit("a|z")), STUDY)
+
+
+def test_observers_spread_is_learnt_and_their_own_effects_are_not_published():
+    def spread(wrong_counts):
+        table = pl.concat(counts(60 - wrong, wrong, who=f"person {n}") for n, wrong in enumerate(wrong_counts))
+        fit = fit_misclassification(table, replace(SPEC, observer="who"))
+        assert fit.summary["converged"], fit.summary["problem"]
+        assert "person" not in fit.parameters.write_csv() + str(fit.posterior)
+        return fit.parameters.filter(process="scale", term="observer")["mean"].item()
+
+    assert spread([6] * 12) < 0.4 < 1 < spread([1, 20] * 6)
