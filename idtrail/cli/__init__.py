@@ -5,6 +5,7 @@ import os
 
 import click
 
+from idtrail.cli.calibrate import calibrate
 from idtrail.cli.demo import demo
 from idtrail.cli.fit import fit
 from idtrail.cli.import_ import import_
@@ -12,6 +13,7 @@ from idtrail.cli.init import init
 from idtrail.cli.options import workspace_option
 from idtrail.cli.query import query
 from idtrail.cli.run import run
+from idtrail.cli.simulate import simulate
 from idtrail.errors import IdtrailError
 
 
@@ -37,7 +39,7 @@ class _Echo(logging.Handler):
 
 @click.group(
     cls=_Commands,
-    commands=[demo, fit, import_, init, query, run],
+    commands=[calibrate, demo, fit, import_, init, query, run, simulate],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @workspace_option
