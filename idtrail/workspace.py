@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import secrets
 import shutil
 import uuid
@@ -169,6 +170,6 @@ def example_settings() -> str:
 
 def _keep_only(folder: Path, names: set[str] | set[str | None]) -> None:
     """Remove superseded entries, and those of a commit that died. Entries that idtrail did not name stay."""
-    for entry in folder.glob("*-" + "[0-9a-f]" * 12 + "*"):
-        if entry.name not in names:
+    for entry in folder.glob("*"):
+        if entry.name not in names and re.fullmatch(r"[\w-]+-[0-9a-f]{12}(\.parquet)?", entry.name):
             shutil.rmtree(entry) if entry.is_dir() else entry.unlink()

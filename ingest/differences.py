@@ -26,10 +26,12 @@ def differences(ours: Iterable[int], page: Pager, *, trust_counts: bool = True) 
         while True:
             ids, total = page(above, below)
             start, end = between(above, below)
-            if not ids and end > start:
+            if not ids and (end > start or not held):
                 ids, total = page(above, below)  # An empty reply is believed only when repeated.
             if total > 0 and not ids:
                 raise ServiceError(f"The service stated {total:,} records and sent none. Run again later.")
+            if ids and (min(ids) <= above or (below is not None and max(ids) >= below)):
+                raise ServiceError("The service ignored the range of ids asked for, so its list cannot be compared.")
             count = total if count is None else count
             rest = total - len(ids)
             edge = bisect_left(held, min(ids)) if rest > 0 else start

@@ -1,12 +1,15 @@
 """Importing a file, an archive or a folder: what it holds is told from its content."""
 
 from collections.abc import Iterator
-from pathlib import Path
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path, PurePosixPath
 from typing import Literal
 
 import polars as pl
 import xxhash
 
+from idtrail.digest import digest
 from idtrail.errors import InputError
 from idtrail.ingest import reports
 from idtrail.ingest.gbif import files as gbif
@@ -29,81 +32,107 @@ _NOTES = ("readme.txt", "readme.md", "citation.txt", "citations.txt", "rights.tx
 _KNOWN = "iNaturalist API JSON, an iNaturalist website or site export, or a GBIF download"
 
 
-def source_id(path: Path, import_as: ImportAs) -> str:
-    """A checksum of everything that decides what importing `path` would store."""
-    digest = xxhash.xxh3_64()
-    for file in _files_in(path) if path.is_dir() else [Source(path)]:
-        try:
-            with file.path.open("rb") as stream:
-                while block := stream.read(1 << 20):
-                    digest.update(block)
-        except OSError as error:
-            raise InputError(f"{file.path} cannot be read: {error.strerror}.") from error
-        digest.update(str(reports.saved_at(file.path) if import_as else fetch_time(file)).encode())
-    return digest.hexdigest()
+@dataclass(frozen=True)
+class Unit:
+    """What gets a row in `sources`: one data file, or the files of one site export."""
+
+    files: list[Source]
+    doi: str | None = None
+
+    @property
+    def path(self) -> Path:
+        return self.files[0].path
 
 
-def read_path(path: Path, import_as: ImportAs, source_id: str, transaction: Transaction) -> Intake:
-    """Stage what a path holds, with the account of its rows."""
+def find_units(path: Path) -> list[Unit]:
+    if path.is_dir():
+        files = [file for file in sorted(path.rglob("*")) if file.is_file() and file.stat().st_size]
+        units = list(_among([Source(file) for file in files if not is_clutter(file.relative_to(path).as_posix())]))
+    elif Source(path).head(4) == ZIP and not is_workbook(Source(path)):
+        units = list(_among(Source(path).members()))
+    else:
+        return [Unit([Source(path)])]
+    if not units:
+        raise InputError(f"{path} holds no data files.")
+    return units
+
+
+def source_id(unit: Unit, import_as: ImportAs) -> str:
+    """A checksum of everything that decides what importing it would store."""
+    return digest(
+        [
+            (_checksum(file.path, file.path.stat().st_ctime_ns), file.member)
+            + ((reports.saved_at(file.path),) if import_as else (fetch_time(file),))
+            for file in unit.files
+        ]
+    )
+
+
+def read_unit(unit: Unit, import_as: ImportAs, source_id: str, transaction: Transaction) -> Intake:
+    """Stage what it holds, with the account of its rows."""
 
     def store(kind: Kind, rows: pl.DataFrame) -> None:
         transaction.add(kind, rows.with_columns(is_imported=True) if "is_imported" in kind.columns else rows)
 
     pseudonyms = Pseudonyms(transaction.workspace.pseudonym_key())
-    with progress(f"Reading {path.name}", unit="rows") as advance:
-        intake = Intake(path.resolve().name, source_id, pseudonyms, store, advance)
-        if path.is_dir():
-            _read_bundle(path, list(_files_in(path)), import_as, intake, transaction.scratch)
+    with progress(f"Reading {unit.path.name}", unit="rows") as advance:
+        intake = Intake(unit.path.name, source_id, pseudonyms, store, advance, doi=unit.doi)
+        if parts := site_export.find_parts(unit.files):
+            site_export.read_site_export(parts, intake, transaction.scratch)
         else:
-            _read_file(Source(path), import_as, intake, transaction.scratch)
+            _read_file(unit.files[0], import_as, intake)
     if intake.rejected and not intake.rows_kept:
         [(reason, _)] = intake.rejected.most_common(1)
-        raise InputError(f"{path} has no usable row. The commonest fault is that a row {reason}.")
+        raise InputError(f"{unit.files[0]} has no usable row. The commonest fault is that a row {reason}.")
     intake.close()
     return intake
 
 
-def _read_file(file: Source, import_as: ImportAs, intake: Intake, scratch: Path) -> None:
+def _among(files: list[Source]) -> Iterator[Unit]:
+    """The data among the files of a folder or an archive. A download's other files go with it."""
+    place = {file: PurePosixPath(file.member or file.path.as_posix()) for file in files}
+    dois = {place[file].parent: doi for file in files if (doi := gbif.find_doi(file))}
+    archives = {place[file].parent for file in files if file.name == "occurrence.txt"}
+    prefixes = [prefix for file in files if (prefix := site_export.prefix(str(place[file]))) is not None]
+    for prefix in prefixes:
+        yield Unit([file for file in files if str(place[file]).startswith(prefix) and ".csv" in file.name])
+    for file, path in place.items():
+        is_extension = path.suffix in (".txt", ".xml") and not archives.isdisjoint(path.parents)
+        is_in_export = ".csv" in file.name and str(path).startswith(tuple(prefixes))
+        if file.name != "occurrence.txt" and (is_extension or is_in_export or file.name.lower() in _NOTES):
+            continue
+        for unit in [Unit([file])] if file.member else find_units(file.path):
+            yield Unit(unit.files, unit.doi or next((dois[each] for each in path.parents if each in dois), None))
+
+
+def _read_file(file: Source, import_as: ImportAs, intake: Intake) -> None:
     head = file.head(4096)
-    if head.startswith(ZIP) and not file.member and not is_workbook(file):
-        _read_bundle(file.path, file.members(), import_as, intake, scratch)
-    elif head.startswith(_TIFF):
+    if head.startswith(_TIFF):
         raise InputError(f"{file} is a raster. Rasters are not imported: name it under [covariates] in idtrail.toml.")
-    elif is_json(head):
+    if is_json(head):
         if import_as:
             raise InputError(f"{file} is JSON, not a table of {import_as}. Import it without --as.")
         read_json(file, intake)
-    else:
-        table = open_table(file)
-        if import_as == "reports":
-            reports.read_reports(table, intake)
-        elif gbif.is_occurrences(table):
-            gbif.read_occurrences(table, intake)
-        elif exports.is_export(table):
-            exports.read_export(table, intake)
-        elif reports.is_reports(table):
-            raise InputError(f"{file} looks like a table of reported names. Import it with --as reports.")
-        else:
-            starts = ", ".join(table.columns[:6])[:120]
-            raise InputError(f"{file} is not {_KNOWN}. Its header starts: {starts!r}.")
-
-
-def _read_bundle(path: Path, files: list[Source], import_as: ImportAs, intake: Intake, scratch: Path) -> None:
-    """An archive or a folder: one download or export in several files, or else any number of separate files."""
-    intake.doi = gbif.find_doi(files) or intake.doi
-    if cores := [file for file in files if file.name == "occurrence.txt"]:
-        files = cores
-    elif not import_as and (parts := site_export.find_parts(files)):
-        site_export.read_site_export(parts, intake, scratch)
         return
-    data = [file for file in files if file.name.lower() not in _NOTES]
-    if not data:
-        raise InputError(f"{path} holds no data files.")
-    for file in data:
-        _read_file(file, import_as, intake, scratch)
+    table = open_table(file)
+    if import_as == "reports":
+        reports.read_reports(table, intake)
+    elif gbif.is_occurrences(table):
+        gbif.read_occurrences(table, intake)
+    elif exports.is_export(table):
+        exports.read_export(table, intake)
+    elif reports.is_reports(table):
+        raise InputError(f"{file} looks like a table of reported names. Import it with --as reports.")
+    else:
+        starts = ", ".join(table.columns[:6])[:120]
+        raise InputError(f"{file} is not {_KNOWN}. Its header starts: {starts!r}.")
 
 
-def _files_in(folder: Path) -> Iterator[Source]:
-    for file in sorted(folder.rglob("*")):
-        if file.is_file() and file.stat().st_size and not is_clutter(file.relative_to(folder).as_posix()):
-            yield Source(file)
+@lru_cache(1)
+def _checksum(path: Path, changed_ns: int) -> str:
+    """The members of an archive share its checksum, which is worked out once."""
+    checksum = xxhash.xxh3_64()
+    with path.open("rb") as stream:
+        while block := stream.read(1 << 20):
+            checksum.update(block)
+    return checksum.hexdigest()

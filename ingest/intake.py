@@ -39,8 +39,10 @@ class Intake:
         return rows.filter(~is_faulty)
 
     def reject(self, rows: pl.DataFrame) -> None:
-        """Record rows by their number, id and reason. Their other cells may name people, and are not stored."""
+        """Record rows by their number, id and reason. Any other text may name people, and is not stored."""
         self.rejected.update(rows["reason"])
+        if "stated_id" in rows:
+            rows = rows.with_columns(pl.col("stated_id").cast(pl.String).str.extract(r"^(\d[\d.,eE+ -]{0,23})$"))
         self.store(REJECTED_ROWS, rows.with_columns(source_id=pl.lit(self.source_id)))
 
     def reject_malformed(self, table: Table) -> None:

@@ -1,7 +1,7 @@
 """The store as a pull sees it: what is already held, and checkpoints that add only what is new."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any, cast
@@ -10,8 +10,7 @@ import duckdb
 import msgspec
 import polars as pl
 
-from idtrail.database import literal
-from idtrail.store.kinds import LISTINGS, LOOKUPS, TIME, Kind
+from idtrail.store.kinds import LOOKUPS, TIME, Kind
 from idtrail.store.pseudonyms import Pseudonyms
 from idtrail.store.reading import define_views, newest, reading
 from idtrail.store.transaction import Transaction, transaction
@@ -37,20 +36,11 @@ class Mirror:
         self._waiting: dict[str, tuple[Kind, list[pl.DataFrame]]] = {}
         self._saved_cursors: dict[str, Any] = staged.workspace.manifest().cursors
         self._cursors: dict[str, msgspec.Struct] = {}
-        self._listings: dict[str, Listing] = {}
         self._answers: dict[str, str] = dict(db.sql(f"select question, answer from {newest(LOOKUPS)}").fetchall())
 
     def cursor[C: msgspec.Struct](self, name: str, kind: type[C]) -> C:
         """A cursor to edit in place. Each checkpoint saves it, so move it only after keeping its rows."""
         return cast("C", self._cursors.setdefault(name, msgspec.convert(self._saved_cursors.get(name, {}), kind)))
-
-    def listing(self, scope: str) -> "Listing":
-        if scope not in self._listings:
-            held = self.query(
-                f"select item_id, observation_id from {newest(LISTINGS, in_scopes([scope]))} where is_listed"
-            )
-            self._listings[scope] = Listing(self, scope, held)
-        return self._listings[scope]
 
     def recall[T](self, question: str, kind: type[T], ask: Callable[[], T]) -> T:
         """The stored answer to a question, which is asked only if there is none."""
@@ -116,35 +106,3 @@ class Mirror:
             """,
             pulled=rows,
         )
-
-
-class Listing:
-    """The items that a service lists for one of our searches, each with the observation that it calls for."""
-
-    def __init__(self, mirror: Mirror, scope: str, held: pl.DataFrame) -> None:
-        self.scope = scope
-        self.items: dict[int, int | None] = dict(held.iter_rows())
-        self._mirror = mirror
-
-    def __len__(self) -> int:
-        return len(self.items)
-
-    def observation_ids(self) -> set[int]:
-        return {observation_id for observation_id in self.items.values() if observation_id is not None}
-
-    def add(self, items: dict[int, int | None]) -> None:
-        new = {item: wanted for item, wanted in items.items() if self.items.get(item, 0) != wanted}
-        self.items |= new
-        self._keep(new, is_listed=True)
-
-    def remove(self, items: Iterable[int]) -> None:
-        self._keep({item: self.items.pop(item) for item in items}, is_listed=False)
-
-    def _keep(self, items: dict[int, int | None], *, is_listed: bool) -> None:
-        rows = pl.DataFrame({"item_id": list(items), "observation_id": pl.Series(items.values(), dtype=pl.Int64)})
-        self._mirror.keep(LISTINGS, rows.with_columns(scope=pl.lit(self.scope), is_listed=is_listed))
-
-
-def in_scopes(scopes: Iterable[str]) -> str:
-    """SQL for the stored listings of some scopes."""
-    return f"(from stored_listings where scope in ({', '.join(map(literal, scopes)) or 'null'}))"

@@ -6,18 +6,19 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 
 from idtrail.errors import IdtrailError, ServiceError
+from idtrail.ingest import coverage
 from idtrail.ingest.budget import Budget, BudgetSpentError
-from idtrail.ingest.coverage import Coverage, cursor_name
 from idtrail.ingest.gbif.downloads import DownloadPendingError
 from idtrail.ingest.gbif.feed import GbifFeed
 from idtrail.ingest.guard import HeldBackError, ShrinkGuard
 from idtrail.ingest.http import Client, UnreachableError
 from idtrail.ingest.inaturalist.api import Api
 from idtrail.ingest.inaturalist.feed import INaturalistFeed
-from idtrail.ingest.inaturalist.histories import Histories
-from idtrail.ingest.mirror import Mirror, in_scopes, mirroring
+from idtrail.ingest.inaturalist.histories import UNKNOWN_TAXA, Histories
+from idtrail.ingest.inaturalist.reconciliation import Reconciliation
+from idtrail.ingest.listing import retire_other_scopes
+from idtrail.ingest.mirror import Mirror, mirroring
 from idtrail.ingest.scopes import Scope, resolve_scopes
-from idtrail.progress import log
 from idtrail.workspace import Workspace
 
 
@@ -54,19 +55,19 @@ def pull_records(workspace: Workspace, *, reconcile: bool = False, accept_shrink
         mirroring(workspace) as mirror,
     ):
         puller = _Puller(workspace, mirror, Api(inaturalist), gbif, accept_shrink=accept_shrink)
-        result = puller.result
+        result = Pull()
         try:
             puller.survey()
-        except BudgetSpentError as spent:
-            return Pull(waiting=str(spent))
-        try:
-            puller.fetch(reconcile=reconcile)
+            try:
+                puller.fetch(reconcile=reconcile)
+            except BudgetSpentError:
+                raise
+            except ServiceError as error:
+                result.problem = str(error)
         except BudgetSpentError as spent:
             result.waiting = str(spent)
-        except ServiceError as error:
-            result.problem = str(error)
         mirror.checkpoint()
-        puller.count_received()
+        result.regions = [region.counted() for region in puller.regions]
         result.requests = {client.name: client.requests for client in (inaturalist, gbif)}
         result.new_versions = mirror.stored["observations"] + mirror.stored["occurrences"]
         return result
@@ -75,107 +76,104 @@ def pull_records(workspace: Workspace, *, reconcile: bool = False, accept_shrink
 @dataclass
 class _Region:
     scope: Scope
+    extent: coverage.Extent
     result: RegionPull
     inaturalist: INaturalistFeed
+    reconciliation: Reconciliation
     gbif: list[GbifFeed]
+
+    def counted(self) -> RegionPull:
+        feeds = [("iNaturalist", self.inaturalist.expected, len(self.inaturalist.current))]
+        feeds += [(feed.name, feed.expected, len(feed.listing)) for feed in self.gbif]
+        self.result.expected = {name: expected for name, expected, _ in feeds}
+        self.result.received = {name: received for name, _, received in feeds}
+        return self.result
 
 
 class _Puller:
     def __init__(self, workspace: Workspace, mirror: Mirror, api: Api, gbif: Client, *, accept_shrink: bool) -> None:
-        self.result = Pull()
+        self.regions: list[_Region] = []
         self._workspace, self._mirror, self._api, self._gbif = workspace, mirror, api, gbif
-        self._sync = workspace.settings.sync
-        self._guard = ShrinkGuard(self._sync.max_shrink, is_off=accept_shrink)
-        self._histories = Histories(api, mirror, timedelta(hours=self._sync.overlap_hours), self._guard)
-        self._regions: list[_Region] = []
+        self._settings = settings = workspace.settings
+        self._guard = ShrinkGuard(settings.sync.max_shrink, is_off=accept_shrink)
+        self._histories = Histories(api, mirror, timedelta(hours=settings.sync.overlap_hours), self._guard)
+        self._coverage = mirror.cursor(coverage.CURSOR, coverage.Coverage)
 
     def survey(self) -> None:
-        settings = self._workspace.settings
+        settings = self._settings
+        self._coverage.has_pulled |= bool(settings.studies)
+        feeds: dict[str, INaturalistFeed] = {}
+        regions = []
         for scope in resolve_scopes(settings, self._workspace.root, self._mirror, self._api, self._gbif):
             gbif = [
-                GbifFeed(
-                    scope,
-                    self._gbif,
-                    settings.services.gbif,
-                    self._mirror,
-                    self._guard,
-                    is_target_group=is_target,
-                )
+                GbifFeed(scope, self._gbif, settings, self._mirror, self._guard, is_target_group=is_target)
                 for is_target in ([False, True] if scope.target_group else [False])
             ]
-            feed = INaturalistFeed(scope, self._histories)
-            self._regions.append(_Region(scope, RegionPull(scope.study, scope.region), feed, gbif))
-        self.result.regions = [region.result for region in self._regions]
-        for region in self._regions:
+            # Studies that differ only in their model share a search.
+            feed = feeds[scope.key] = feeds.get(scope.key) or INaturalistFeed(scope, self._histories)
+            extent = coverage.Extent.of(settings, scope.study, scope.region)
+            reconciliation = Reconciliation(feed, gbif[0].listing, settings.sync)
+            regions.append(_Region(scope, extent, RegionPull(scope.study, scope.region), feed, reconciliation, gbif))
+        for region in regions:
             try:
                 region.inaturalist.survey()
                 for each in region.gbif:
                     each.survey()
             except HeldBackError as error:
                 region.result.problem = str(error)
+        self.regions = regions
 
     def fetch(self, *, reconcile: bool) -> None:
         """The work is ordered so that a spent budget puts off what matters least."""
-        for region in self._regions:
-            if (coverage := self._coverage(region)).scope != region.scope.key:
-                coverage.scope, coverage.is_partial = region.scope.key, True
-        interval = timedelta(days=self._sync.reconcile_days)
-        due = {id(r) for r in self._regions if reconcile or r.inaturalist.is_due(interval)}
-
-        def catch_up(region: _Region) -> None:
-            region.inaturalist.catch_up()
-            region.inaturalist.compare_listings()
-            self._coverage(region).is_partial = False
-
-        def catch_up_gbif(region: _Region) -> None:
-            for feed in region.gbif:
-                try:
-                    feed.catch_up(reconcile=id(region) in due)
-                except DownloadPendingError as pending:
-                    region.result.waiting = str(pending)
-
-        self._each(catch_up_gbif)
-        self._each(catch_up)
-        searched = {each for region in self._regions for each in region.inaturalist.current.items}
-        sound = [region for region in self._regions if not region.result.problem]
-        listings = [listing for r in sound for listing in (r.inaturalist.withdrawn, r.gbif[0].listing)]
-        others = {each for listing in listings for each in listing.observation_ids()} - searched
+        self._each(lambda region: self._catch_up_gbif(region, reconcile=reconcile), self.regions)
+        self._each(self._catch_up, self.regions)
+        sound = [region for region in self.regions if not region.result.problem]
+        self._mirror.checkpoint()
+        listings = [listing for region in sound for listing in (region.inaturalist.withdrawn, region.gbif[0].listing)]
+        others = {each for listing in listings for each in listing.observation_ids()}
+        others = others.difference(*(region.inaturalist.current.items for region in self.regions))
         self._histories.fetch_missing(others)
         self._histories.follow(others)
+        if sound and len(sound) == len(self.regions) and not any(region.result.waiting for region in sound):
+            self._retire_other_scopes()
         self._histories.fetch_missing_taxa()
-        if due := due.intersection(map(id, sound)):
-            log.info("Reconciling with iNaturalist")
-            self._each(lambda region: region.inaturalist.reconcile(self._sync.reread_records), only=due)
-            self._histories.refetch(others | self._once_listed())
+
+        fetched = len(self._histories.fresh)
+        longest_first = sorted({r.scope.key: r for r in sound}.values(), key=lambda r: r.reconciliation.finished_at)
+        self._each(lambda region: region.reconciliation.run(now=reconcile), longest_first)
+        if len(self._histories.fresh) > fetched:
             self._histories.fetch_missing_taxa()
-            self._each(lambda region: region.inaturalist.mark_reconciled(), only=due)
 
-    def count_received(self) -> None:
-        for region in self._regions:
-            feeds = [("iNaturalist", region.inaturalist.expected, region.inaturalist.current)]
-            feeds += [
-                (name, f.expected, f.listing) for name, f in zip(("GBIF", "target group"), region.gbif, strict=False)
-            ]
-            region.result.expected = {name: expected for name, expected, _ in feeds}
-            region.result.received = {name: len(listing) for name, _, listing in feeds}
+    def _catch_up_gbif(self, region: _Region, *, reconcile: bool) -> None:
+        for feed in region.gbif:
+            try:
+                feed.catch_up(reconcile=reconcile)
+            except DownloadPendingError as pending:
+                region.result.waiting = str(pending)
 
-    def _each(self, work: Callable[[_Region], None], only: set[int] | None = None) -> None:
+    def _catch_up(self, region: _Region) -> None:
+        region.inaturalist.catch_up()
+        region.inaturalist.compare_counts()
+        region.inaturalist.compare_withdrawn()
+        if region.extent not in self._coverage.complete:
+            self._coverage.complete.append(region.extent)
+
+    def _retire_other_scopes(self) -> None:
+        scopes = [UNKNOWN_TAXA]
+        for region in self.regions:
+            listings = [region.inaturalist.current, region.inaturalist.withdrawn, *(f.listing for f in region.gbif)]
+            scopes += [listing.scope for listing in listings]
+        retire_other_scopes(self._mirror, scopes)
+        self._coverage.complete = list(dict.fromkeys(region.extent for region in self.regions))
+
+    @staticmethod
+    def _each(work: Callable[[_Region], None], regions: list[_Region]) -> None:
         """One region's trouble stops no other, unless a service is down or the budget spent."""
-        for region in self._regions:
-            if not region.result.problem and (only is None or id(region) in only):
+        for region in regions:
+            if not region.result.problem:
                 try:
                     work(region)
                 except (BudgetSpentError, UnreachableError):
                     raise
                 except IdtrailError as error:
                     region.result.problem = str(error)
-
-    def _once_listed(self) -> set[int]:
-        """Records that have left every search. Those whose first report we hold are still of use."""
-        scopes = [listing.scope for r in self._regions for listing in (r.inaturalist.current, r.inaturalist.withdrawn)]
-        ids = self._mirror.query(f"select distinct observation_id from {in_scopes(scopes)} where not is_listed")
-        searched = {each for region in self._regions for each in region.inaturalist.current.items}
-        return set(ids.to_series().drop_nulls()) - searched - self._histories.deleted
-
-    def _coverage(self, region: _Region) -> Coverage:
-        return self._mirror.cursor(cursor_name(region.scope.study, region.scope.region), Coverage)

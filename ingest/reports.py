@@ -24,7 +24,12 @@ SPELLINGS = {
         "accepted_name",
     ],
 }
-NO_NAME = ["", "-", "?", "none", "unknown", "unverified"]
+NO_NAME = ["", "-", "?", "none", "pending", "unknown", "unverified", "not verified", "unchecked", "not checked"]
+# After a genus, an author is told from a capitalised epithet by a year or a full stop. A hybrid keeps its whole name.
+_AUTHOR = (
+    r"^(\S+ [a-z-]+(?: [a-z.-]+){0,2}?) \(?\p{Lu}(?:[^x×]|\Sx)*$"
+    r"|^(\p{Lu}\p{Ll}+(?: \p{Lu}\p{Ll}+)??) \(?(?:\p{Lu}\p{Ll}*\.|\p{Lu}\p{Ll}+(?: & \S+)?,? \d{4})\)?$"
+)
 
 
 def is_reports(table: Table) -> bool:
@@ -61,7 +66,7 @@ def read_reports(table: Table, intake: Intake) -> None:
             pl.col("reported_name", "verified_name").is_null()
         ),
     }
-    stated_id = pl.coalesce("$gbif_id", "$observation_id").str.head(60)
+    stated_id = pl.coalesce("$gbif_id", "$observation_id")
     rows = intake.sift(rows, faults, stated_id)
     rows = intake.sift(
         rows,
@@ -82,17 +87,15 @@ def _id(cell: pl.Expr) -> pl.Expr:
 
 
 def _name(cell: pl.Expr) -> pl.Expr:
-    """A name as the services spell it: no author, rank marker or `sp.`, and only the genus capitalised."""
+    """A name as the services spell it: no author or rank marker, and only the genus capitalised."""
     bare = (
         cell.str.normalize("NFKC")
         .str.replace_all(r"[\s_]+", " ")
-        .str.replace(
-            r"^(\S+ [a-z-]+(?: [a-z.-]+){0,2}?) (?:\(|\p{Lu}\p{Ll}*\.|\p{Lu}\p{Ll}+(?:,| &|$))(?:[^x×]|\Sx)*$",
-            "${1}",
-        )
+        .str.replace(_AUTHOR, "${1}${2}")
         .str.to_lowercase()
         .str.replace(r" (?:subsp|ssp|var|f)\.? ", " ")
-        .str.replace(r" spp?\.?$", "")
+        # An uncertain species names only its genus.
+        .str.replace(r"^(\S+) (?:spp?\.?|(?:cf|aff)\.? .*|\S+ ?(?:/| or ).*|\S+ ?\?)$", "${1}")
     )
     spelt = pl.when(bare == "other").then(bare).otherwise(bare.str.head(1).str.to_uppercase() + bare.str.slice(1))
     return pl.when(~bare.is_in(NO_NAME)).then(spelt)

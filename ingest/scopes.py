@@ -48,6 +48,11 @@ class Scope:
     target_group: str | None
     target_group_key: str | None
 
+    @property
+    def target_group_scope(self) -> str:
+        """Unlike `key`, this stays when the states change."""
+        return digest([self.target_group, self.years, self.area.country, self.area.box])
+
     def __str__(self) -> str:
         return f"{self.study} in {self.region}"
 

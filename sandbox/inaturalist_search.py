@@ -92,6 +92,8 @@ def identifications(index: Index, request: Request) -> Page[IndexedIdentificatio
         tests.append(lambda row: row.is_current != (current == "false"))
     if excluded := integers(request, "without_observation_taxon_id"):
         tests.append(lambda row: excluded.isdisjoint(row.observation.taxon_ids))
+    observed = list(_observed(request, "observed_d1", "observed_d2"))
+    tests.append(lambda row: all(test(row.observation) for test in observed))
     rows = (row for observation in index.observations.values() for row in observation.identifications)
     return _search(index, request, rows, tests, "id" if request.get("order_by") == "id" else "created_at")
 
@@ -168,14 +170,18 @@ def _observation_ranges(request: Request) -> Iterator[Test]:
     yield from _created(request, "created_d1", "created_d2")
     if since := _moment(request.get("updated_since")):
         yield lambda row: row.updated_at >= since.replace(microsecond=0)
-    if first := _moment(request.get("d1")):
-        yield lambda row: row.observed_on >= first.date().isoformat()
-    if last := _moment(request.get("d2")):
-        yield lambda row: "" < row.observed_on <= last.date().isoformat()
+    yield from _observed(request, "d1", "d2")
     west, south, east, north = (_number(request, name, float) for name in _BOX)
     if west is not None and south is not None and east is not None and north is not None:
         width = east - west if west <= east else east - west + 360  # across the date line
         yield (lambda row: row.point and south <= row.point[1] <= north and (row.point[0] - west) % 360 <= width)
+
+
+def _observed(request: Request, first_name: str, last_name: str) -> Iterator[Test]:
+    if first := _moment(request.get(first_name)):
+        yield lambda row: row.observed_on >= first.date().isoformat()
+    if last := _moment(request.get(last_name)):
+        yield lambda row: "" < row.observed_on <= last.date().isoformat()
 
 
 def _created(request: Request, first_name: str, last_name: str) -> Iterator[Test]:

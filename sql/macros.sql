@@ -17,3 +17,7 @@ end;
 -- iNaturalist moves an obscured point at random within a cell of 0.2 degrees: up to that cell's diagonal.
 create or replace temp macro honest_uncertainty_m(stated_m, is_obscured, latitude) as
     if(is_obscured and coalesce(stated_m, 0) < 20000, round(22240 * sqrt(1 + cos(radians(latitude)) ** 2)), stated_m);
+
+-- A column's value in the newest version that states it. A null from the API is a statement, and one from an export is not.
+create or replace temp macro newest_stated(value, is_full, rank) as
+    arg_min_null(value, rank) filter (where is_full or value is not null);

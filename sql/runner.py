@@ -12,13 +12,13 @@ from idtrail.digest import digest
 from idtrail.errors import WorkspaceError
 from idtrail.sql.descriptions import tables
 from idtrail.store.kinds import DELETIONS, LISTINGS, OBSERVATIONS, OCCURRENCES, TAXA
-from idtrail.store.reading import newest
+from idtrail.store.reading import newest, order
 
 # Each stage lists its files in order. A name under tables/ is published. One under steps/ is a temporary
 # table, or a view if it is too wide to be worth holding.
 STAGES = {
     "records": """
-        gone repeated_observations merged_observations current_observations deleted_identifications
+        gone repeated_observations merged_observations latest_observations current_observations deleted_identifications
         observations identifications photos repeated_occurrences keyed_occurrences occurrences
         gbif_taxa known_taxa taxon_names taxonomy lifted_taxa taxa
         first_reports opinions imported_reports name_owners records experience linked verifications
@@ -28,7 +28,7 @@ STAGES = {
     "studies": "region_members study_records covariates",
     "fits": "fits parameters confusion_probabilities state_probabilities",
 }
-VIEWS = {"current_observations", "keyed_occurrences", "records", "linked"}
+VIEWS = {"latest_observations", "current_observations", "keyed_occurrences", "records", "linked"}
 # DuckDB 2.0's own format opens in no 1.x client.
 STORAGE_VERSION = "v1.0.0"
 
@@ -57,7 +57,11 @@ class Build:
             },
             "merged_observations": {
                 "newest_full": newest(OBSERVATIONS, f"({repeated} where identifications is not null)"),
-                "newest_bare": newest(OBSERVATIONS, f"({repeated} where identifications is null)"),
+                "ranked_versions": f"""(
+                    select *, row_number() over (partition by observation_id order by {order(OBSERVATIONS)}) as rank
+                    from stored_observations
+                    semi join ({repeated} where identifications is null) using (observation_id)
+                )""",
             },
         }
         self._previous = "db"

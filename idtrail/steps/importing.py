@@ -9,7 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from idtrail.errors import InputError
-from idtrail.ingest.files import ImportAs, read_path, source_id
+from idtrail.ingest.files import ImportAs, find_units, read_unit, source_id
 from idtrail.steps.link_inputs import input_files
 from idtrail.steps.publishing import commit_and_publish
 from idtrail.store.kinds import SOURCES
@@ -44,14 +44,14 @@ def import_files(
         with transaction(opened) as staged:
             known = _known_sources(opened)
             results = []
-            for path in files:
-                checksum = source_id(path, import_as)
+            for unit in [unit for path in files for unit in find_units(path)]:
+                checksum = source_id(unit, import_as)
                 if checksum in known:
-                    results.append(Imported(path))
+                    results.append(Imported(unit.path))
                     continue
                 known.add(checksum)
-                intake = read_path(path, import_as, checksum, staged)
-                results.append(Imported(path, intake.format, intake.rows_kept, dict(intake.rejected)))
+                intake = read_unit(unit, import_as, checksum, staged)
+                results.append(Imported(unit.path, intake.format, intake.rows_kept, dict(intake.rejected)))
             commit_and_publish(staged)
     return results
 

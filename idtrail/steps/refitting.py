@@ -17,7 +17,7 @@ from idtrail import modeling
 from idtrail.digest import digest
 from idtrail.errors import FitError, InputError, SettingsError, TooFewRecordsError
 from idtrail.files import move_durably
-from idtrail.ingest.coverage import is_partly_pulled
+from idtrail.ingest.coverage import awaits_pull
 from idtrail.ingest.layers import locate
 from idtrail.progress import log
 from idtrail.settings import Study
@@ -83,8 +83,8 @@ _KNOWN_NAMES = """
 
 def refit_region(workspace: Workspace, name: str, region: str) -> Refit:
     """Fit one region from the published tables, unless that exact fit was tried before. It is not yet published."""
-    if is_partly_pulled(workspace, name, region):
-        return Refit(name, region, "waiting", "its first pull has not finished")
+    if awaits_pull(workspace, name, region):
+        return Refit(name, region, "waiting", "it has not been pulled in full yet")
     study = workspace.settings.studies[name]
     with workspace.lock("refit"):
         records = fit_input(workspace, name, region)

@@ -1,7 +1,7 @@
 """Keeping the records of one GBIF search up to date, through searches or downloads."""
 
 from dataclasses import replace
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 import msgspec
 import polars as pl
@@ -12,16 +12,16 @@ from idtrail.ingest.gbif import downloads, search
 from idtrail.ingest.gbif.files import term_chunks
 from idtrail.ingest.gbif.records import occurrence_rows
 from idtrail.ingest.gbif.search import Query
-from idtrail.ingest.guard import HeldBackError, ShrinkGuard
+from idtrail.ingest.guard import ALWAYS_PLAUSIBLE, HeldBackError, ShrinkGuard
 from idtrail.ingest.http import Client
 from idtrail.ingest.intake import Intake
-from idtrail.ingest.mirror import Mirror, in_scopes
+from idtrail.ingest.listing import Listing
+from idtrail.ingest.mirror import Mirror
 from idtrail.ingest.regions import is_inside
 from idtrail.ingest.scopes import Scope
 from idtrail.progress import progress
-from idtrail.settings import Gbif
-from idtrail.store.kinds import INATURALIST_DATASET, LISTINGS, OCCURRENCES
-from idtrail.store.reading import newest
+from idtrail.settings import Settings
+from idtrail.store.kinds import INATURALIST_DATASET, OCCURRENCES
 from idtrail.tabular.cells import Calendar
 from idtrail.tabular.source import Source
 from idtrail.tabular.tables import open_table
@@ -35,6 +35,7 @@ class _Cursor(msgspec.Struct, omit_defaults=True):
     # The latest day on which GBIF had interpreted a record, when a walk last finished, and that walk's day.
     latest: date | None = None
     walked_on: date | None = None
+    reconciled_at: datetime | None = None
     # The walk under way: the slices that are stored, or the download that was requested and for what window.
     slices_done: list[str] = []
     download_key: str | None = None
@@ -48,159 +49,170 @@ class GbifFeed:
         self,
         scope: Scope,
         client: Client,
-        settings: Gbif,
+        settings: Settings,
         mirror: Mirror,
         guard: ShrinkGuard,
         *,
-        is_target_group: bool = False,
+        is_target_group: bool,
     ) -> None:
         self.scope = scope
-        self._client, self._settings, self._mirror, self._guard = client, settings, mirror, guard
+        self.name = "GBIF's target group" if is_target_group else "GBIF"
+        self._client, self._mirror, self._guard = client, mirror, guard
+        self._gbif, self._sync = settings.services.gbif, settings.sync
         self._is_target_group = is_target_group
-        self._name = "GBIF's target group" if is_target_group else "GBIF"
         self._query = self._build_query()
-        self.listing = mirror.listing(f"gbif/{scope.key}/{scope.target_group if is_target_group else 'states'}")
+        self.listing = Listing(mirror, f"gbif/{scope.target_group_scope if is_target_group else scope.key}")
         self._cursor = mirror.cursor(self.listing.scope, _Cursor)
         self.expected = 0
+        self._seen: list[pl.DataFrame] = []
 
     def survey(self) -> None:
         """Ask how many records there are, before anything is stored."""
         self.expected = search.count(self._client, self._query)
-        self._guard.check(self._name, len(self.listing), self.expected)
-        if self._is_large(self.expected) and not self._cursor.latest and not self._cursor.download_key:
+        held = len(self.listing)
+        # A rare species can really lose its last few records. The area's other taxa tell that from an outage.
+        if not self.expected and 0 < held <= ALWAYS_PLAUSIBLE:
+            is_real = search.count(self._client, replace(self._query, taxon_keys=[])) > 0
+            self._guard = replace(self._guard, is_off=self._guard.is_off or is_real)
+        self._guard.check(self.name, held, self.expected)
+        if self._is_large(self.expected) and not held and not self._cursor.download_key:
             downloads.credentials(self._client, self.expected)
 
     def catch_up(self, *, reconcile: bool) -> None:
-        cursor = self._cursor
+        cursor, now = self._cursor, datetime.now(UTC)
         if cursor.query != digest(self._query):
-            cursor.query, cursor.latest, cursor.slices_done, cursor.download_key = (
-                digest(self._query),
-                None,
-                [],
-                None,
-            )
+            cursor.query, cursor.latest, cursor.slices_done, cursor.download_key = digest(self._query), None, [], None
         if cursor.download_key:
             is_whole = self._walk(cursor.download_since, self.expected)
-        elif not cursor.latest:
+        elif not cursor.latest or not self.listing:
             is_whole = self._walk(None, self.expected)
         else:
             is_whole = self._walk_recent(cursor.latest)
-        # No date filter shows a removal. A large search is listed whole only when it is reconciled.
-        differs, is_large = self.expected != len(self.listing), self._is_large(self.expected)
-        if not is_whole and ((differs and reconcile) if is_large else (differs or reconcile)):
-            self._walk(None, self.expected)
+        is_due = reconcile or now - (cursor.reconciled_at or now) >= timedelta(days=self._sync.reconcile_days)
+        if not is_whole:
+            # No date filter shows a removal. A large search is listed whole only when it is reconciled.
+            differs = self.expected != len(self.listing)
+            if (differs and is_due) if self._is_large(self.expected) else (differs or is_due):
+                is_whole = self._walk(None, self.expected)
+        if is_whole or is_due or not cursor.reconciled_at:
+            cursor.reconciled_at = now
 
     def _walk_recent(self, latest: date) -> bool:
-        """GBIF filters by whole days and indexes for hours, so the last days overlap. Yet a dataset is interpreted
-        all at once, so they are walked again only if that is cheap, or they may have changed.
+        """GBIF filters by whole days and indexes for hours, so walks overlap by days. Yet it interprets a whole
+        dataset at once, so the overlap is walked only if that is cheap, or if it may have changed.
         """
         recent = search.count(self._client, replace(self._query, interpreted_since=latest - DAY))
         was_still_open = (self._cursor.walked_on or latest) <= latest < self._client.time.date()
         if recent <= search.PAGE_SIZE or was_still_open:
             return bool(recent) and self._walk(latest - DAY, recent)
         later = search.count(self._client, replace(self._query, interpreted_since=latest + DAY))
-        held = self._held().filter(pl.col("updated_at").dt.date() >= latest - DAY)
-        if recent > later and len(held) not in (recent, recent - later):
+        held = self._mirror.query(f"select count(*) from {self._held} where updated_at >= '{latest - DAY}'").item()
+        if recent > later and held not in (recent, recent - later):
             return self._walk(latest - DAY, recent)
         return bool(later) and self._walk(latest + DAY, later)
 
     def _walk(self, since: date | None, total: int) -> bool:
         """Store every record interpreted since a day. Return whether that was the whole search, compared with ours."""
-        if total >= self.expected and not self._cursor.download_key:
+        cursor = self._cursor
+        if total >= self.expected and not cursor.download_key:
             since = None
         query = replace(self._query, interpreted_since=since)
-        unseen = set(self.listing.items) if since is None else set()
-        with progress(f"{self._name}, {self.scope}", total) as advance:
-            intake = Intake(f"{self._name}, {self.scope}", "", self._mirror.pseudonyms, self._mirror.keep, advance)
-            if self._cursor.download_key or self._is_large(total):
-                is_whole = self._download(query, total, intake, unseen)
-            else:
-                is_whole = self._search(query, total, intake, unseen)
+        held = len(self.listing)
+        self._seen = [pl.DataFrame(schema={"item_id": pl.Int64})]
+        with progress(f"{self.name}, {self.scope}", total) as advance:
+            intake = Intake(f"{self.name}, {self.scope}", "", self._mirror.pseudonyms, self._mirror.keep, advance)
+            walk = self._download if cursor.download_key or self._is_large(total) else self._search
+            speaks_until = walk(query, total, intake)
+        cursor.slices_done, cursor.download_key, cursor.download_since = [], None, None
+        self._mirror.checkpoint()
+        is_whole = since is None and speaks_until is not None
         if is_whole:
-            self._guard.check(self._name, len(self.listing), len(self.listing) - len(unseen))
-            self.listing.remove(unseen)
-        self._cursor.slices_done, self._cursor.download_key, self._cursor.download_since = [], None, None
-        latest = self._held()["updated_at"].dt.date().max()
-        self._cursor.latest = latest if isinstance(latest, date) else None
-        self._cursor.walked_on = self._client.time.date()
-        return is_whole and since is None
+            unseen = self._mirror.query(
+                f"""select item_id, observation_id from {self._held} anti join seen using (item_id)
+                where updated_at is null or updated_at <= '{speaks_until}'""",
+                seen=pl.concat(self._seen),
+            )
+            now = len(self.listing) - len(unseen)
+            self._guard.check(self.name, held, now)
+            self.listing.put(unseen, is_listed=False)
+            self._mirror.checkpoint()
+        cursor.latest = self._mirror.query(f"select max(updated_at)::date from {self._held}").item()
+        cursor.walked_on = self._client.time.date()
+        return is_whole
 
-    def _search(self, query: Query, total: int, intake: Intake, unseen: set[int]) -> bool:
+    def _search(self, query: Query, total: int, intake: Intake) -> datetime | None:
+        """Return the time up to which the records seen are all there are, or None if slices were skipped."""
         intake.source_id, intake.format = digest([query, self._client.time]), "GBIF search"
-        is_whole = True
-        received = 0
+        skipped = received = 0
         for part, count in search.slices(self._client, query, total):
             if digest([part, count]) in self._cursor.slices_done:
-                is_whole, received = False, received + count
+                skipped += count
                 continue
             for terms in search.pages(self._client, part):
                 received += len(terms)
-                self._keep(terms, intake, unseen, query.checklist_key)
+                self._keep(terms, intake)
                 self._mirror.checkpoint_if_due()
             self._cursor.slices_done.append(digest([part, count]))
+        received += skipped
         if received < total and received < (now := search.count(self._client, query) or total):
             self._cursor.slices_done = []
             raise ServiceError(f"GBIF stated {now:,} records and sent {received:,}. Run again later.")
         if intake.rejected:
             intake.close()
-        return is_whole
+        return None if skipped else datetime.max.replace(tzinfo=UTC)
 
-    def _download(self, query: Query, total: int, intake: Intake, unseen: set[int]) -> bool:
+    def _download(self, query: Query, total: int, intake: Intake) -> datetime:
+        """Return when the download was made: GBIF may hand back one up to two days old."""
         cursor = self._cursor
         if not cursor.download_key:
             cursor.download_key = downloads.request_download(self._client, query, total)
             cursor.download_since = query.interpreted_since
             self._mirror.checkpoint()
         try:
-            download = downloads.await_download(self._client, cursor.download_key, self._settings.download_wait_minutes)
+            download = downloads.await_download(self._client, cursor.download_key, self._gbif.download_wait_minutes)
             if query.interpreted_since is None:
                 self._guard.check(f"GBIF download {download.key}", total, download.total_records)
             archive = downloads.fetch_download(self._client, download, self._mirror.scratch)
             intake.source_id, intake.name, intake.doi = download.key, archive.name, download.doi
-            table = open_table(Source(archive, "occurrence.txt"))
-            for terms in term_chunks(table, intake):
-                self._keep(terms, intake, unseen, query.checklist_key)
+            for terms in term_chunks(open_table(Source(archive, "occurrence.txt")), intake):
+                self._keep(terms, intake)
                 self._mirror.checkpoint_if_due(DOWNLOAD_CHECKPOINT_ROWS)
             archive.unlink()
+            if (read := intake.rows_kept + intake.rejected.total()) < download.total_records:
+                raise downloads.DownloadLostError(
+                    f"GBIF download {download.key} holds {read:,} of its {download.total_records:,} records."
+                )
         except (downloads.DownloadLostError, HeldBackError, InputError):
             cursor.download_key = None
             raise
-        if (read := intake.rows_kept + intake.rejected.total()) < download.total_records:
-            cursor.download_key = None
-            raise ServiceError(
-                f"GBIF download {download.key} holds {read:,} of its {download.total_records:,} records."
-            )
         if download.key not in self._mirror.query("select source_id from stored_sources")["source_id"]:
             intake.close()
-        # GBIF may hand back a download up to two days old, which cannot speak for later records.
-        unseen.difference_update(self._held().filter(pl.col("updated_at") > download.created)["gbif_id"])
-        return True
+        return download.created
 
-    def _keep(self, terms: pl.DataFrame, intake: Intake, unseen: set[int], checklist_key: str) -> None:
-        rows = occurrence_rows(terms, intake, Calendar(intake.name), checklist_key)
+    def _keep(self, terms: pl.DataFrame, intake: Intake) -> None:
+        rows = occurrence_rows(terms, intake, Calendar(intake.name), self._query.checklist_key)
         intake.keep(OCCURRENCES, rows)
+        area = self.scope.area
+        if self._is_target_group:
+            rows = rows.clear()
+        elif area.outline is not None and not area.is_drawn:
+            rows = rows.filter(is_inside(area.outline, rows))
         # A rejected row is listed too, or the counts would never agree.
-        wanted: dict[int, int | None] = dict.fromkeys(terms["gbifID"].cast(pl.Int64, strict=False).drop_nulls())
-        if not self._is_target_group:
-            area = self.scope.area
-            if area.outline is not None and not area.is_drawn:
-                rows = rows.filter(is_inside(area.outline, rows))
-            wanted |= dict(rows.select("gbif_id", "observation_id").drop_nulls().iter_rows())
-        self.listing.add(wanted)
-        unseen.difference_update(wanted)
+        ids = terms.select(item_id=pl.col("gbifID").cast(pl.Int64, strict=False)).drop_nulls()
+        self.listing.put(ids.join(rows.select("observation_id", item_id="gbif_id"), on="item_id", how="left"))
+        self._seen.append(ids)
 
-    def _held(self) -> pl.DataFrame:
-        """When GBIF last interpreted each listed record, as far as we know."""
-        self._mirror.checkpoint()
-        return self._mirror.query(f"""
-            select gbif_id, max(updated_at) as updated_at
-            from stored_occurrences
-            semi join (from {newest(LISTINGS, in_scopes([self.listing.scope]))} where is_listed) on item_id = gbif_id
-            group by gbif_id
-        """)
+    @property
+    def _held(self) -> str:
+        """SQL for the listed records, with when GBIF last interpreted each as far as we know."""
+        return f"""(
+            from {self.listing.sql}
+            left join (select gbif_id as item_id, max(updated_at) as updated_at from stored_occurrences group by all)
+            using (item_id)
+        )"""
 
     def _is_large(self, records: int) -> bool:
-        return records > self._settings.download_above
+        return records > self._gbif.download_above
 
     def _build_query(self) -> Query:
         scope = self.scope
@@ -211,5 +223,5 @@ class GbifFeed:
         if box := scope.area.box:
             ranges |= {"decimalLongitude": (box[0], box[2]), "decimalLatitude": (box[1], box[3])}
         if self._is_target_group and scope.target_group_key:
-            return Query(self._settings.checklist_key, [scope.target_group_key], equal, ranges)
-        return Query(self._settings.checklist_key, scope.gbif_keys, equal | {"datasetKey": INATURALIST_DATASET}, ranges)
+            return Query(self._gbif.checklist_key, [scope.target_group_key], equal, ranges)
+        return Query(self._gbif.checklist_key, scope.gbif_keys, equal | {"datasetKey": INATURALIST_DATASET}, ranges)

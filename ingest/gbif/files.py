@@ -1,7 +1,7 @@
 """GBIF's files: Darwin Core archives, simple CSV and Parquet downloads, and cloud snapshots."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import polars as pl
 
@@ -21,12 +21,10 @@ def is_occurrences(table: Table) -> bool:
     return table.has("gbifID") and any(map(table.has, marks))
 
 
-def find_doi(files: Iterable[Source]) -> str | None:
+def find_doi(file: Source) -> str | None:
     """A download's DOI, which a Darwin Core archive has in its metadata and a snapshot in its citation."""
-    for file in files:
-        if file.name in ("metadata.xml", "citation.txt") and (match := _DOI.search(file.head(1 << 20))):
-            return match[0].decode()
-    return None
+    match = _DOI.search(file.head(1 << 20)) if file.name in ("metadata.xml", "citation.txt") else None
+    return match[0].decode() if match else None
 
 
 def read_occurrences(table: Table, intake: Intake) -> None:

@@ -51,7 +51,7 @@ def occurrence_rows(
         **point_faults("decimalLatitude", "decimalLongitude"),
         "has an eventDate that is no date": pl.col("eventDate").is_not_null() & pl.col("event_start").is_null(),
     }
-    rows = intake.sift(rows, faults, pl.col("gbifID").str.head(24))
+    rows = intake.sift(rows, faults, pl.col("gbifID"))
 
     if checklist_key is None:
         # The backbone's keys are all numbers, and the Catalogue of Life's almost never are.

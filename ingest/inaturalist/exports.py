@@ -111,7 +111,8 @@ def export_chunks(table: Table, intake: Intake) -> Iterator[pl.DataFrame]:
             country_code=cell("place_country_name").replace_strict(countries, default=None, return_dtype=pl.String),
             is_captive=cells.flag(cell("captive_cultivated")),
             quality_grade=cell("quality_grade").str.to_lowercase(),
-            licence=licence_codes(chunk["$license"]),
+            # Empty where the export says that all rights are reserved, and null where it has no such column.
+            licence=licence_codes(chunk["$license"]).fill_null(pl.lit("" if table.has("license") else None)),
             taxon_id=cells.identifier(cell("taxon_id")),
         )
         faults = {
@@ -119,7 +120,7 @@ def export_chunks(table: Table, intake: Intake) -> Iterator[pl.DataFrame]:
             **point_faults("$latitude", "$longitude"),
             **{f"has no readable date in {name}": unreadable(f"${name}", name) for name in _TIMES},
         }
-        yield intake.sift(rows, faults, cell("id").str.head(24))
+        yield intake.sift(rows, faults, cell("id"))
     intake.reject_malformed(table)
 
 

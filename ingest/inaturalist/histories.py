@@ -14,10 +14,14 @@ from idtrail.ingest.guard import ShrinkGuard
 from idtrail.ingest.http import Params
 from idtrail.ingest.inaturalist.api import PAGE_SIZE, Api
 from idtrail.ingest.inaturalist.records import Observation, observation_rows, taxon_rows
+from idtrail.ingest.listing import HeldListing
 from idtrail.ingest.mirror import Mirror
 from idtrail.progress import progress
 from idtrail.store.kinds import DELETIONS, OBSERVATIONS, TAXA
 from idtrail.store.reading import newest
+
+# The scope that lists taxa which were asked for and did not come.
+UNKNOWN_TAXA = "inaturalist/unknown taxa"
 
 
 class _Since(msgspec.Struct, omit_defaults=True):
@@ -54,7 +58,9 @@ class Histories:
         if not records:
             return set()
         observations, taxa = observation_rows(records, self.mirror.pseudonyms, None)
-        if observations["observation_id"].has_nulls() or observations["identifications"].is_null().all():
+        # One record may be odd. Many without a history mean that our fields were not understood.
+        lacks_fields = len(records) >= 10 and observations["identifications"].is_null().all()
+        if observations["observation_id"].has_nulls() or lacks_fields:
             raise ServiceError(
                 "iNaturalist sent records without the fields that were asked for. Nothing was taken from them."
             )
@@ -106,7 +112,7 @@ class Histories:
     def fetch_missing_taxa(self) -> None:
         """Fetch taxa that records refer to and do not embed: community taxa, species of subspecies, successors."""
         self.mirror.checkpoint()
-        unknown = self.mirror.listing("inaturalist/unknown taxa")
+        unknown = HeldListing(self.mirror, UNKNOWN_TAXA)
         wanted = set(self.mirror.query(packaged_sql(__package__, "lacking_taxa")).to_series()).difference(unknown.items)
         with progress("iNaturalist taxa", len(wanted), "taxa") as advance:
             for taxa in self.api.taxa(wanted):

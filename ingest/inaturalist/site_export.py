@@ -27,14 +27,16 @@ MEMORY_MB = 2_000
 SHARE_ROWS = 500_000
 
 
+def prefix(path: str) -> str | None:
+    """If a path is that of a site export's identifications, what the paths of all its files start with."""
+    match = re.fullmatch(r"(.*[-/]|)identifications\.csv(\.gz)?", path)
+    return match[1] if match else None
+
+
 def find_parts(files: Iterable[Source]) -> dict[str, Source]:
-    """The parts of a site export among some files, by what they hold. Empty if they are no site export."""
+    """The parts of a site export among its files, by what they hold. Empty if they are no site export."""
     pattern = rf"(?:^|-)({'|'.join(PARTS)}|observation_photos)\.csv(\.gz)?$"
-    parts: dict[str, Source] = {}
-    for file in files:
-        match = re.search(pattern, file.name)
-        if match and parts.setdefault(match[1], file) != file and match[1] == "identifications":
-            raise InputError(f"{file} belongs to a second site export. Import them one by one.")
+    parts = {match[1]: file for file in files if (match := re.search(pattern, file.name))}
     return parts if "identifications" in parts else {}
 
 
@@ -118,7 +120,7 @@ def _identifications(table: Table, intake: Intake) -> Iterator[pl.DataFrame]:
             "is an identification without a readable id, observation, user, taxon or current flag": lacks,
             "is an identification whose created_at is no date": unreadable("$created_at", "created_at"),
         }
-        yield intake.sift(rows, faults, pl.col("$id").str.head(24)).select(pl.exclude(r"^\$.*$", ROW))
+        yield intake.sift(rows, faults, pl.col("$id")).select(pl.exclude(r"^\$.*$", ROW))
     intake.reject_malformed(table)
 
 

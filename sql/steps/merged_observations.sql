@@ -1,27 +1,35 @@
--- One row for each observation that has several versions: the newest that has a history, overlaid with
--- whatever a later export without one says.
-with later as (
-    select newest_bare.*
-    from newest_bare
-    join newest_full using (observation_id)
-    where newest_bare.updated_at > newest_full.updated_at
+-- One row for each observation that has several versions: the newest. An export holds only the columns
+-- that were picked, so where there is one, each column comes from the newest version that states it.
+with stated as (
+    select
+        observation_id,
+        max(updated_at) as updated_at,
+        newest_stated(observer, is_full, rank) as observer,
+        newest_stated(created_at, is_full, rank) as created_at,
+        newest_stated(observed_on, is_full, rank) as observed_on,
+        newest_stated(is_captive, is_full, rank) as is_captive,
+        newest_stated(quality_grade, is_full, rank) as quality_grade,
+        newest_stated(licence, is_full, rank) as licence,
+        newest_stated(taxon_id, is_full, rank) as taxon_id,
+        arg_min(country_code, rank) as country_code,
+        -- An exact point must not outlive the record's obscuring, even if the export lacks the new point or a time.
+        arg_min_null(
+            struct_pack(latitude, longitude, coordinate_uncertainty_m), if(is_obscured and updated_at is null, 0, rank)
+        ) filter (where is_full or latitude is not null or is_obscured) as point,
+        arg_min(is_obscured, if(is_obscured and updated_at is null, 0, rank)) as is_obscured
+    from (select *, identifications is not null as is_full from ranked_versions)
+    group by observation_id
 )
 
-select newest_full.* replace (
-    coalesce(later.updated_at, newest_full.updated_at) as updated_at,
-    coalesce(later.observed_on, newest_full.observed_on) as observed_on,
-    -- An exact point must not outlive the record's obscuring, even if the export lacks the new point.
-    if(later.latitude is not null or later.is_obscured, later.latitude, newest_full.latitude) as latitude,
-    if(later.latitude is not null or later.is_obscured, later.longitude, newest_full.longitude) as longitude,
-    coalesce(later.coordinate_uncertainty_m, newest_full.coordinate_uncertainty_m) as coordinate_uncertainty_m,
-    coalesce(later.is_obscured, newest_full.is_obscured) as is_obscured,
-    coalesce(later.country_code, newest_full.country_code) as country_code,
-    coalesce(later.is_captive, newest_full.is_captive) as is_captive,
-    coalesce(later.quality_grade, newest_full.quality_grade) as quality_grade,
-    coalesce(later.licence, newest_full.licence) as licence,
-    coalesce(later.taxon_id, newest_full.taxon_id) as taxon_id
-)
-from newest_full
-left join later using (observation_id)
-union all
-select * from newest_bare anti join newest_full using (observation_id)
+select * from newest_full anti join stated using (observation_id)
+union all by name
+select
+    stated.* exclude (point),
+    point.*,
+    newest_full.place_ids,
+    newest_full.community_taxon_id,
+    newest_full.is_community_computed,
+    newest_full.photos,
+    newest_full.identifications
+from stated
+left join newest_full using (observation_id)

@@ -8,8 +8,12 @@ with sourced as (
         coalesce(o.observer, name_owners.observer, g.observer) as observer,
         coalesce(o.has_history, false) as has_history,
         o.created_at as uploaded_at,
-        -- An export may lack the date or the point. A record from the API that lacks them has none to show.
-        coalesce(o.has_history, false) or o.latitude is not null or coalesce(o.is_obscured, false) as has_own_point,
+        -- An export may lack the point, or not say that it is obscured.
+        case
+            when o.is_obscured then true
+            when g.is_obscured and (o.is_obscured is null or o.updated_at is null) then false
+            else coalesce(o.has_history, false) or o.latitude is not null
+        end as has_own_point,
         coalesce(o.observed_on, if(g.date_precision = 'day', g.event_start, null)) as observed_on,
         coalesce(year(o.observed_on), if(year(g.event_start) = year(g.event_end), year(g.event_start), null))::integer as year,
         coalesce(o.observed_on, g.event_start) as earliest_date,
@@ -26,7 +30,7 @@ with sourced as (
         ) as country_code,
         o.is_captive,
         coalesce(o.quality_grade, if(g.observation_id is not null, 'research', null)) as quality_grade,
-        if(o.has_history, o.licence, coalesce(o.licence, g.licence)) as licence,
+        if(o.observation_id is null, g.licence, o.licence) as licence,
         if(o.has_history, o.taxon_id, coalesce(o.taxon_id, g.inaturalist_taxon_id)) as shown_taxon_id,
         g.gbif_name
     from db.observations as o

@@ -12,7 +12,7 @@ select
     place_ids,
     is_captive,
     quality_grade,
-    licence,
+    nullif(licence, '') as licence,
     taxon_id,
     community_taxon_id,
     is_community_computed,

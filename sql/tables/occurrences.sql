@@ -9,6 +9,13 @@ with unlisted as (
 -- What was imported is the user's to keep.
 dropped as (
     select gbif_id from unlisted anti join (from stored_occurrences where is_imported) using (gbif_id)
+),
+
+-- GBIF lags, and an imported download is never updated. Neither may show a point that has since been hidden.
+hidden_points as (
+    select observation_id, latitude as public_latitude, longitude as public_longitude, true as is_hidden
+    from latest_observations
+    where is_obscured
 )
 
 select
@@ -20,10 +27,12 @@ select
     event_start,
     event_end,
     date_precision,
-    latitude,
-    longitude,
-    honest_uncertainty_m(coordinate_uncertainty_m, is_obscured and observation_id is not null, latitude) as coordinate_uncertainty_m,
-    is_obscured,
+    if(is_hidden, public_latitude, latitude) as latitude,
+    if(is_hidden, public_longitude, longitude) as longitude,
+    honest_uncertainty_m(
+        coordinate_uncertainty_m, is_hidden or (is_obscured and observation_id is not null), latitude
+    ) as coordinate_uncertainty_m,
+    coalesce(is_hidden, is_obscured) as is_obscured,
     country_code,
     is_present,
     basis_of_record,
@@ -39,3 +48,4 @@ select
     updated_at as interpreted_at
 from (from keyed_occurrences where not is_repeated union all from newest_repeated)
 anti join dropped using (gbif_id)
+left join hidden_points using (observation_id)

@@ -8,7 +8,7 @@ import pytest
 import idtrail
 from idtrail.errors import InputError
 from idtrail.settings import CHECKLISTS
-from support.records import gbif_text, ident, observation, occurrence, write_dwca, write_zip
+from support.records import gbif_text, ident, observation, occurrence, write_dwca, write_lines, write_zip
 from support.workspaces import rows, table, twin, value
 
 ROWS = [
@@ -87,8 +87,8 @@ FORMS = {
 def test_every_form_of_a_download_gives_the_same_occurrences(tmp_path, workspace, form):
     idtrail.import_files(write_dwca(tmp_path / "reference.zip", ROWS), workspace)
     FORMS[form](tmp_path / "saved")
-    [result] = idtrail.import_files(tmp_path / "saved", other := twin(workspace, tmp_path / "other"))
-    assert (result.rows_kept, result.rejected) == (4, {})
+    idtrail.import_files(tmp_path / "saved", other := twin(workspace, tmp_path / "other"))
+    assert rows(other, "select sum(rows_read), sum(rows_kept) from sources") == [(4, 4)]
     assert table(other, "occurrences").to_dicts() == table(workspace, "occurrences").to_dicts()
 
 
@@ -121,6 +121,21 @@ def test_a_new_gbif_id_makes_no_new_record_and_loses_no_report(tmp_path, workspa
     idtrail.import_files(tmp_path / "r.csv", workspace, import_as="reports")
     store(tmp_path, workspace, ROWS[2] | {"gbifID": 77, "lastInterpreted": "2025-01-01T00:00Z"}, name="e.zip")
     assert rows(workspace, "select gbif_id, outcome from verifications") == [(77, "corrected")]
+
+
+def test_a_folder_of_downloads_and_other_files_is_read_whole_with_each_doi(tmp_path, workspace):
+    (unpacked := tmp_path / "all" / "gbif").mkdir(parents=True)
+    (unpacked / "occurrence.txt").write_text(gbif_text(ROWS[:1]), encoding="utf-8")
+    (unpacked / "verbatim.txt").write_text(gbif_text(ROWS), encoding="utf-8")
+    (unpacked / "metadata.xml").write_text("10.15468/dl.first1")
+    write_dwca(tmp_path / "all" / "second.zip", ROWS[1:])
+    write_lines(tmp_path / "all" / "records.json", [observation(1)])
+    idtrail.import_files(tmp_path / "all", workspace)
+    assert rows(workspace, "select name, rows_kept, doi from sources order by 1") == [
+        ("occurrence.txt", 1, "10.15468/dl.first1"),
+        ("records.json", 1, None),
+        ("second.zip", 3, "10.15468/dl.simul8"),
+    ]
 
 
 def test_specimens_that_share_an_occurrence_id_stay_apart(tmp_path, workspace):

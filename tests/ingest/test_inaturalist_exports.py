@@ -47,6 +47,31 @@ def test_a_newer_export_obscures_the_point_and_keeps_the_history(tmp_path, impor
     ]
 
 
+@pytest.mark.parametrize("has_history", [False, True])
+@pytest.mark.parametrize(
+    ("later", "expected"),
+    [
+        ("id,updated_at,quality_grade\n2,2025-01-01,casual", ("casual", "cc-by", 55.5, False)),
+        ("id,updated_at,quality_grade,license\n2,2025-01-01,casual,", ("casual", None, 55.5, False)),
+        ("id,coordinates_obscured\n2,true", ("needs_id", "cc-by", None, True)),
+    ],
+)
+def test_an_export_changes_only_the_columns_that_it_has(
+    tmp_path, workspace, import_records, has_history, later, expected
+):
+    if has_history:
+        import_records(observation(2, ident("Larus"), location="55.5,9.5"))
+    else:
+        (tmp_path / "first.csv").write_text(EXPORT.replace("needs_id,,", "needs_id,CC-BY,"))
+        idtrail.import_files(tmp_path / "first.csv", workspace)
+    (tmp_path / "later.csv").write_text(later + "\n")
+    idtrail.import_files(tmp_path / "later.csv", workspace)
+    columns = "quality_grade, licence, latitude, is_obscured, shown_name, year, has_history"
+    assert rows(workspace, f"select {columns} from verifications where observation_id = 2") == [
+        (*expected, "Larus", 2024, has_history)
+    ]
+
+
 @pytest.fixture(scope="module")
 def world():
     world = World(seed=5, observations=1500)

@@ -6,6 +6,7 @@ import shapely
 
 import idtrail
 from idtrail.errors import SettingsError
+from idtrail.ingest.coverage import awaits_pull
 from idtrail.ingest.gbif import search
 from idtrail.sandbox import World, inaturalist_search, serve
 from idtrail.settings import CHECKLISTS
@@ -131,7 +132,10 @@ def test_a_swap_of_a_study_species_is_followed_and_adds_no_error(study, world):
     world.swap_taxon(world.species[1], "Simularus novus")
     refresh(workspace)
     assert rows(workspace, counts) == before
-    assert rows(workspace, "select distinct change from changes where refresh = 2") == [("renamed",)]
+    # The world's votes are recounted in their new order, which can move a grade.
+    assert rows(workspace, "select distinct change from changes where refresh = 2 and change != 'regraded'") == [
+        ("renamed",)
+    ]
 
 
 def test_both_taxonomies_give_the_same_records_under_their_own_keys(study):
@@ -182,11 +186,62 @@ def test_a_region_by_place_or_polygon_holds_what_the_country_does(study, world, 
     assert by_region["NO"] == by_region["place"] == by_region["drawn"]
 
 
+def test_a_study_is_not_fitted_on_more_than_was_pulled(study, world):
+    def waits(**settings):
+        return awaits_pull(idtrail.Workspace.open(study(**settings)), "study", "NO")
+
+    refresh(study(states=world.species[:3], study="years = [2021, 2025]"))
+    assert not waits(states=world.species[:2], study="years = [2022, 2025]")
+    assert waits(states=world.species, study="years = [2021, 2025]")
+    assert waits(states=world.species[:3])
+
+
+def test_changed_settings_leave_what_a_fresh_pull_would_hold(study, world, tmp_path):
+    group = f'target_group = "{world.target_group}"\n'
+    refresh(workspace := study(countries("NO", "DK"), study=group + "years = [2020, 2026]"))
+    world.delete_observation(
+        value(workspace, "select min(observation_id) from verifications where country_code = 'NO'")
+    )
+    world.export_to_gbif()
+    refresh(study(study=group + "years = [2020, 2027]"))
+    world.advance(events=20, kinds=["move_out", "remove_target_record"])
+    refresh(workspace)
+    refresh(fresh := twin(workspace, tmp_path / "fresh"))
+    assert table(workspace).equals(table(fresh))
+
+
+def test_two_studies_of_the_same_records_share_one_pull(study, world):
+    again = f'[studies.again]\nstates = {json.dumps(list(world.species))}\nregions = ["NO"]\nseed = 1'
+    first, second = refresh(study(more=again)).regions
+    assert first.received == second.received == first.expected
+
+
+def test_imported_histories_are_checked_at_the_first_pull(study, world, tmp_path):
+    world.write_api_json(tmp_path / "all.json")
+    world.write_dwca(tmp_path / "all.zip")
+    idtrail.import_files([tmp_path / "all.json", tmp_path / "all.zip"], workspace := study())
+    sql = "select observation_id, latitude from verifications where country_code = 'NO' and not is_obscured"
+    (deleted, _), (moved, _), (obscured, exact) = rows(
+        workspace, f"{sql} and reported_name = ? order by 1 limit 3", world.species[1]
+    )
+    world.delete_observation(deleted)
+    world.move(moved)
+    world.obscure(obscured)
+    world.export_to_gbif()
+    refresh(workspace)
+    in_region = {record for (record,) in rows(workspace, "select record_id from study_records where region = 'NO'")}
+    assert in_region & {f"inat:{each}" for each in (deleted, moved, obscured)} == {f"inat:{obscured}"}
+    for name in ("verifications", "observations", "occurrences"):
+        assert value(
+            workspace, f"select abs(latitude - ?) > 1e-5 from {name} where observation_id = ?", exact, obscured
+        )
+
+
 def test_years_limit_the_pull(study):
     refresh(workspace := study(study="years = [2022, 2023]"))
     assert rows(
         workspace,
-        "select distinct year from observations join verifications using (observation_id) where gbif_id > 0 order by 1",
+        "select distinct year from observations join verifications using (observation_id) order by 1",
     ) == [(2022,), (2023,)]
 
 

@@ -76,6 +76,21 @@ def test_deletions_and_moves_out_are_found_and_a_return_restores(study, world):
     assert last_changes(workspace) == {(moved, "new", None)}
 
 
+def test_a_correction_outlives_the_deletion_of_its_report(study, world):
+    refresh(workspace := study())
+    record = value(
+        workspace,
+        """select min(observation_id) from study_records join verifications using (record_id)
+        semi join (select observation_id from identifications where is_by_observer group by 1 having count(*) = 1)
+        using (observation_id) where verified_state = 'other'""",
+    )
+    world.delete_identification(record, first_report=True)
+    refresh(workspace)
+    assert rows(
+        workspace, "select outcome, report_was_deleted from verifications where observation_id = ?", record
+    ) == [("corrected", True)]
+
+
 def test_a_late_arrival_comes_exactly_once(study, world):
     refresh(workspace := study())
     late = {world.late_arrival(region="NO") for _ in range(6)}

@@ -22,6 +22,11 @@ NAMES = {
     ("Larus canus subsp. heinei", "Larus canus L."): (C, C, "confirmed"),
     ("Larus argentatus argenteus", A): (A, A, "confirmed"),
     ("Larus argentatus x fuscus", A): ("Larus argentatus x fuscus", A, "corrected"),
+    ("Larus canus Linnaeus 1758", "Larus Canus"): (C, C, "confirmed"),
+    ("Larus Linnaeus, 1758", "Larus canus (Linnaeus, 1758)"): ("Larus", C, "refined"),
+    ("Larus cf. fuscus", C): ("Larus", C, "refined"),
+    ("Larus canus/fuscus", C): ("Larus", C, "refined"),
+    (C, "not verified"): (C, None, "unverified"),
     ("Other", "other"): (None, "other", "undecidable"),
 }
 
@@ -74,7 +79,7 @@ def test_the_table_saved_last_wins(tmp_path, workspace):
 
 def test_unusable_rows_and_unknown_names_are_told(tmp_path, workspace):
     idtrail.import_files(write_dwca(tmp_path / "d.zip", [occurrence(1)]), workspace)
-    lines = [(1, "Larus canis", C), ("3.92E+09", C, C), (4, C, C), (4, A, C), ("", C, C)]
+    lines = [(1, "Larus canis", C), ("3.92E+09", C, C), (4, C, C), (4, A, C), ("Simulated Name", C, C)]
     result = command("-w", workspace, "import", write_reports(tmp_path / "r.csv", *lines), "--as", "reports")
     assert "1 rows kept, 4 rejected" in result.output
     assert "match no stored taxon, and are compared by spelling: Larus canis (1)" in result.output

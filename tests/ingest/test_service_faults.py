@@ -69,7 +69,7 @@ def test_an_interrupted_pull_resumes_and_is_not_fitted_meanwhile(study, services
     services.faults.inject("503", times=None, after=2, service="inaturalist", path="/v2/observations")
     assert "kept answering with status 503" in idtrail.pull(workspace).problem
     assert [(refit.status, refit.detail) for refit in idtrail.refit(workspace)] == [
-        ("waiting", "its first pull has not finished")
+        ("waiting", "it has not been pulled in full yet")
     ]
     reached = value(workspace, "select max(observation_id) from observations")
     services.faults.clear()
@@ -132,6 +132,32 @@ def test_an_outage_that_starts_in_mid_pull_removes_nothing(study, services, serv
         idtrail.pull(workspace, reconcile=True)
     idtrail.publish(workspace)
     assert value(workspace, "select max(refresh) from changes") == 1
+
+
+@pytest.mark.parametrize("fault", ["empty", "shrunk"])
+def test_a_faulty_search_for_withdrawn_reports_loses_no_correction(study, services, fault):
+    refresh(workspace := study(countries("NO", "DK", "FI")))
+    before = table(workspace)
+    services.faults.inject(fault, times=None, path="identifications")
+    problems = [region.problem for region in idtrail.pull(workspace).regions]
+    idtrail.publish(workspace)
+    assert table(workspace).equals(before)
+    assert fault == "shrunk" or any("held back" in problem for problem in filter(None, problems))
+
+
+def test_a_reconciliation_larger_than_the_budget_finishes_over_days(study, world):
+    refresh(workspace := study(countries("NO", "DK", "FI")))
+    sql = "select min(observation_id) from verifications where country_code = 'FI' and not is_obscured"
+    record = value(workspace, sql)
+    world.obscure(record, silent=True)
+    study(countries("NO", "DK", "FI"), inaturalist="requests_per_day = 20", sync="reconcile_days = 0")
+    waits = []
+    for _ in range(4):
+        [today] = (workspace / "store" / "requests").iterdir()
+        today.rename(today.with_name("2020-01-01"))
+        waits.append(refresh(workspace).waiting)
+    assert waits[0]
+    assert value(workspace, "select is_obscured from verifications where observation_id = ?", record)
 
 
 def test_a_real_loss_goes_through_when_accepted(study, world):

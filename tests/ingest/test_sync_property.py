@@ -1,4 +1,4 @@
-"""Whatever happens to the world and the connection, a reconciled workspace agrees with a fresh pull."""
+"""Whatever happens to the world and the connection, an incremental workspace agrees with a fresh pull."""
 
 import contextlib
 import os
@@ -13,22 +13,36 @@ from idtrail.ingest import mirror
 from idtrail.sandbox import World, serve
 from support.workspaces import configure, countries, refresh, settings_for, table, twin
 
-SEEDS = int(os.environ.get("IDTRAIL_TEST_SEEDS", "4"))
+SEEDS = int(os.environ.get("IDTRAIL_TEST_SEEDS", "2"))
 IMPATIENT = "timeout_seconds = 0.5\nattempts = {attempts}"
 
 
+# A region this small is reread whole by default, which would cover up any fault in the other means.
+# So each of those is also tried alone, without the changes that it cannot see.
+MEANS = {
+    "rereading": (True, "", ()),
+    "counts": (True, "reread_records = 0", ("silent_obscure", "swap_taxon")),
+    "nightly pulls": (False, "", ("silent", "swap_taxon", "late_arrival", "reassign_gbif_id")),
+}
+
+
 @pytest.mark.parametrize("seed", range(SEEDS))
-def test_incremental_pulls_with_faults_agree_with_a_fresh_pull(workspace, tmp_path, monkeypatch, seed):
+@pytest.mark.parametrize("means", MEANS)
+def test_incremental_pulls_with_faults_agree_with_a_fresh_pull(workspace, tmp_path, monkeypatch, means, seed):
+    reconcile, sync, unseen = MEANS[means]
     monkeypatch.setattr(mirror, "CHECKPOINT_ROWS", 150)
     draw = random.Random(seed)
     world = World(seed=seed, observations=1000, sites=3, visits=2)
     states = list(world.species)
+    kinds = [kind for kind in world._mix(None) if not kind.startswith(unseen)]
     with serve(world) as services:
         services.faults.retry_after, services.faults.hang_seconds = 0, 0.7
 
         def settings(limits):
             study = f'target_group = "{world.target_group}"'
-            return settings_for(services, states, countries("NO", "DK"), study=study, inaturalist=limits, gbif=limits)
+            return settings_for(
+                services, states, countries("NO", "DK"), study=study, sync=sync, inaturalist=limits, gbif=limits
+            )
 
         for night in range(6):
             # With two attempts, some pulls give up part-way.
@@ -38,12 +52,14 @@ def test_incremental_pulls_with_faults_agree_with_a_fresh_pull(workspace, tmp_pa
                 idtrail.pull(workspace)
             if draw.random() < 0.5:
                 idtrail.publish(workspace)
-            world.advance(days=draw.choice([1, 1, 9]), events=draw.randint(0, 120), export=draw.random() < 0.7)
+            world.advance(
+                days=draw.choice([1, 1, 9]), events=draw.randint(0, 120), kinds=kinds, export=draw.random() < 0.7
+            )
             if night == 2 and seed % 2:
                 world.swap_taxon(states[1], "Simularus novus")
         assert {request.fault for request in services.requests} >= {"429", "cut", "hang"}
         services.faults.clear()
-        refresh(configure(workspace, settings("")), reconcile=True)
+        refresh(configure(workspace, settings("")), reconcile=reconcile)
         refresh(fresh := twin(workspace, tmp_path / "fresh"))
 
     assert table(workspace, "occurrences").equals(table(fresh, "occurrences"))

@@ -57,7 +57,7 @@ def test_reversed_order_and_importing_twice_give_the_same_table(imported, files,
     for file in files:
         with gzip.open(file) as packed, (tmp_path / "again" / file.stem).open("wb") as unpacked:
             shutil.copyfileobj(packed, unpacked)
-    assert idtrail.import_files(tmp_path / "again", other)[0].rows_kept == 59_055
+    assert sum(result.rows_kept for result in idtrail.import_files(tmp_path / "again", other)) == 59_055
     assert table(other).equals(table(imported))
 
 

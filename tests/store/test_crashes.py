@@ -19,6 +19,8 @@ from support.records import ident, observation, write_lines
 from support.workspaces import command, configure, countries, process, refresh, settings_for, snapshot, table, twin
 
 KILLS = 100
+# Changes that a nightly pull sees, so that no reconciliation can cover up a loss.
+CHANGES = ["add_observation", "identify", "withdraw", "delete_observation", "move_out", "obscure", "relicense"]
 
 
 def read_as_analyst(workspace):
@@ -47,7 +49,7 @@ def test_a_hundred_kills_at_random_moments(workspace, tmp_path):
         refresh(workspace)
         latest, cycle = read_as_analyst(workspace), None
         for _ in range(1 + KILLS):
-            world.advance(days=1, events=6)
+            world.advance(days=1, events=6, kinds=CHANGES)
             stored = idtrail.Workspace.open(workspace).manifest().revision
             with subprocess.Popen([*line, draw.choice(["pull", "publish"])], stdout=subprocess.PIPE) as child:
                 assert child.stdout.readline()
@@ -63,12 +65,11 @@ def test_a_hundred_kills_at_random_moments(workspace, tmp_path):
             earlier, latest = latest, read_as_analyst(workspace)
             assert latest >= earlier
         assert latest > 3
-        refresh(workspace, reconcile=True)
+        refresh(workspace)
         refresh(fresh := twin(workspace, tmp_path / "fresh"))
     read_as_analyst(workspace)
-    shown = table(fresh, "observations")
-    assert table(workspace, "observations").join(shown, "observation_id", "semi").equals(shown)
-    assert table(workspace, "occurrences").equals(table(fresh, "occurrences"))
+    for name in ("observations", "identifications", "occurrences", "verifications"):
+        assert table(workspace, name).equals(table(fresh, name))
     assert not list((workspace / "store" / "scratch").iterdir())
     assert not list(workspace.rglob("*.partial*"))
     assert len(list((workspace / "store" / "batches").iterdir())) == len(
