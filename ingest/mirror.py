@@ -84,7 +84,7 @@ class Mirror:
         with self._staged.committing() as manifest:
             manifest.cursors |= moved
         self._saved_cursors = manifest.cursors
-        define_views(self._db, self._staged.workspace, manifest)
+        define_views(self._db, self._staged.workspace, manifest, [kind for kind, rows in fresh if len(rows)])
 
     def _unseen(self, kind: Kind, rows: pl.DataFrame) -> pl.DataFrame:
         """The rows that say something other than their key's newest stored version does."""

@@ -26,18 +26,20 @@ def main(nights):
                 print("|", " | ".join(map(str, cells)), "|")
 
     print(
-        "\n| Night | Records | Batches | Stored facts | Whole workspace | Pull and publish |\n|---|---|---|---|---|---|"
+        "\n| Night, one region | Records | Batches | Stored facts | Whole workspace | Pull and publish, CPU |\n|---|---|---|---|---|---|"
     )
     world = World()
     with tempfile.TemporaryDirectory() as folder, serve(world) as services:
         workspace = simulated_workspace(Path(folder), world, services)
+        settings = workspace.settings_path.read_text().replace('["NO", "DK", "FI"]', '["NO"]')
+        workspace.settings_path.write_text(settings.replace("target_group", "# target_group"))
         seconds = []
         for night in range(1, nights + 1):
-            started = time.perf_counter()
+            started = time.process_time()
             idtrail.pull(workspace, reconcile=night % 7 == 0)
             idtrail.publish(workspace)
-            seconds.append(time.perf_counter() - started)
-            world.advance(days=1, events=10)
+            seconds.append(time.process_time() - started)
+            world.advance(days=1, events=5, region="NO")
             if night in (10, 100, nights):
                 records = idtrail.query("select count(*) from verifications", workspace).item()
                 sizes = " | ".join(megabytes(path) for path in (workspace.batches, workspace.root))

@@ -37,8 +37,10 @@ def reading(workspace: Workspace, manifest: Manifest, scratch: Path) -> Iterator
         yield db
 
 
-def define_views(db: duckdb.DuckDBPyConnection, workspace: Workspace, manifest: Manifest) -> None:
-    for kind in KINDS.values():
+def define_views(
+    db: duckdb.DuckDBPyConnection, workspace: Workspace, manifest: Manifest, kinds: Iterable[Kind] = KINDS.values()
+) -> None:
+    for kind in kinds:
         files = [workspace.batches / batch.file for batch in manifest.batches if batch.kind == kind.name]
         db.execute(f"create or replace temp view stored_{kind.name} as from {scan(files, kind.columns)}")
 

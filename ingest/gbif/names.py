@@ -32,7 +32,9 @@ def accepted_key(name: str, match: dict[str, Any]) -> str:
 
 def _name_backbone(client: Client, **arguments: object) -> dict[str, Any]:
     """pygbif has no setting for its address, time limit or retries, so its one network call is replaced."""
-    module = importlib.import_module("pygbif.species.name_backbone")
+    # Importing pygbif would also set up logging for the whole process.
+    with mock.patch("logging.basicConfig"):
+        module = importlib.import_module("pygbif.species.name_backbone")
 
     def get(url: str, params: dict[str, Any]) -> dict[str, Any]:
         return client.get(urlsplit(url).path, {k: v for k, v in params.items() if v is not None}, dict[str, Any])
