@@ -1,6 +1,6 @@
 """The real gulls: the paper's table, cross-validation by observer, and the fast path beside long NUTS runs.
 
-python benchmarks/modeling/gulls.py table|folds|nuts
+python benchmarks/modeling/gulls.py table | folds [SPLITS] | nuts [MODEL...]
 """
 
 import sys
@@ -54,7 +54,7 @@ def folds(splits=2):
         for fold, country in ((fold, country) for fold in range(5) for country in ("NO", "DK", "FI")):
             flagged = records.with_columns(held=fold_of == fold)
             own = flagged.filter(country=country)
-            borrowed = modeling.lend(flagged.filter(pl.col("country") != country, ~pl.col("held")), pooled)
+            borrowed = modeling.lend(flagged.filter(pl.col("country") != country), pooled)
             fits = [
                 modeling.fit_misclassification(own, pooled, borrowed=borrowed),
                 modeling.fit_misclassification(own, replace(pooled, model="variable")),
@@ -69,10 +69,10 @@ def folds(splits=2):
     print(sorted(losses.group_by("country", "predictor").agg((-pl.col("probability").log().mean()).round(4)).rows()))
 
 
-def nuts():
+def nuts(*models):
     records = gulls().filter(country="FI")
     print("| Model | Method | Largest gap in a mean, in sds | In an sd | In a confusion upper bound | In P(g = 1) |")
-    for model in modeling.MODELS:
+    for model in models or modeling.MODELS:
         spec = replace(GULL_STUDY, model=model, study_inclusion=False)
         fast = modeling.fit_misclassification(records, spec)
         slow = modeling.fit_misclassification(records, replace(spec, draws=8000), force_nuts=True)

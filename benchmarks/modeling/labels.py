@@ -1,8 +1,9 @@
 """Many states on real data: bat calls labelled by software, and beetles named by parataxonomists.
 
-python benchmarks/modeling/labels.py bats|beetles
+python benchmarks/modeling/labels.py bats|beetles [ECOLOGY]
 """
 
+import logging
 import sys
 
 import numpy as np
@@ -12,7 +13,7 @@ from real_data import labels
 from idtrail import modeling
 
 
-def bats():
+def bats(ecology=""):
     """Nine calls in ten, chosen one by one, have their verification hidden."""
     calls = labels("bc_bats_counts").join(labels("bc_bats_visits"), on="visit", maintain_order="left")
     hidden = np.random.default_rng(0).binomial(calls["count"], 0.9)
@@ -22,7 +23,7 @@ def bats():
     ]
     spec = modeling.ModelSpec(
         model="pooled",
-        ecology="elevation_m + annual_precip + annual_temp",
+        ecology=ecology,
         count="count",
         holdout="held",
         states=sorted(set(calls["verified"])),
@@ -30,17 +31,19 @@ def bats():
     return pl.concat(parts).filter(pl.col("count") > 0), spec
 
 
-def beetles():
+def beetles(ecology="C(land_cover) + elevation_m"):
     """A fifth of the trap samples are held out whole."""
     pinned = labels("neon_niwo_pinned")
     table = pinned.with_columns(held=modeling.folds_by(pinned, "subsample") == 0)
-    return table, modeling.ModelSpec(model="pooled", ecology="C(land_cover) + elevation_m", holdout="held")
+    return table, modeling.ModelSpec(model="pooled", ecology=ecology, holdout="held")
 
 
-def main(name):
-    fit = modeling.fit_misclassification(*{"bats": bats, "beetles": beetles}[name]())
+def main(name, *ecology):
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    logging.getLogger("idtrail").setLevel("INFO")
+    fit = modeling.fit_misclassification(*{"bats": bats, "beetles": beetles}[name](*ecology))
     shown = ("records", "method", "problem", "min_ess", "max_rhat", "divergences", "inference_seconds")
-    print({key: fit.summary[key] for key in shown}, fit.parameters.filter(process="scale")["term", "mean"].rows())
+    print({key: fit.summary[key] for key in shown}, fit.summary["spreads"])
     shown = ("predictor", "records", "unscored_records", "accuracy", "log_loss", "log_loss_gap", "log_loss_gap_se")
     print(fit.evaluation.select(shown).write_csv(float_precision=4))
 

@@ -30,7 +30,7 @@ def variable(out, runs):
     options = "--verified true --holdout heldout --ecology x1+x2 --classification z --priors paper"
     measure("idtrail", [*FIT, table, "--out", out, *options.split()], out, runs)
     # Enough for 1,000 effective draws, and then nutpie's default, which spreads its tuning over more.
-    measure("plain, 4 x 200 draws", [*PLAIN, "variable", table, out, "200"], out, runs)
+    measure("plain, 4 x 220 draws", [*PLAIN, "variable", table, out, "220"], out, runs)
     measure("plain, 4 x 1,000 draws", [*PLAIN, "variable", table, out, "1000"], out, 1)
 
 

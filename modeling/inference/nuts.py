@@ -10,12 +10,12 @@ from idtrail.modeling.inference.density import Density, Floats
 from idtrail.modeling.inference.diagnostics import diagnose
 from idtrail.modeling.inference.draws import CHAINS, NUTS, Draws, Quantities
 from idtrail.modeling.inference.mode import Gaussian
+from idtrail.progress import log, progress
 
 _WHITENED: dict[str, Any] = {"tune": 300, "adaptation": "diag"}
-_AS_IT_IS: dict[str, Any] = {"tune": 400, "adaptation": "low_rank"}
+_AS_IT_IS: dict[str, Any] = {"tune": 300, "adaptation": "low_rank"}
 # Shorter steps cure the few divergences that steep walls cause, at two or three times the cost.
 _TARGET_ACCEPTANCE, _CAREFUL_ACCEPTANCE = 0.85, 0.98
-_ATTEMPTS = 3
 
 
 def nuts_sample(
@@ -36,23 +36,30 @@ def nuts_sample(
     if gaussian:
         starts = [gaussian.whiten(start) for start in (gaussian.mean, *other_starts)]
         function, settings = _whitened(density, gaussian), _WHITENED
-    # The scales of a large hierarchy mix several times more slowly than its effects.
-    target, thinning = _TARGET_ACCEPTANCE, (first_thinning := 1 if gaussian else 2)
-    for _ in range(_ATTEMPTS):
-        chains = [
-            _chain(function, start, rng, draws=thinning * size // CHAINS, target_accept=target, **settings)
-            for start in (starts * CHAINS)[:CHAINS]
-        ]
+    target, thinning = _TARGET_ACCEPTANCE, 1
+    while True:
+        chains, length = [], thinning * size // CHAINS
+        with progress("Sampling", CHAINS, "chains") as advance:
+            for start in (starts * CHAINS)[:CHAINS]:
+                chains.append(_chain(function, start, rng, draws=length, target_accept=target, **settings))
+                advance(1)
         points = np.concatenate([chain[::thinning] for chain, _ in chains])
         points = gaussian.colour(points) if gaussian else points
         draws = Draws(NUTS, quantities(points), divergences=sum(count for _, count in chains))
+        problem = diagnose([(1.0, draws)]).problem
         if draws.divergences and target != _CAREFUL_ACCEPTANCE:
             target = _CAREFUL_ACCEPTANCE
-        elif diagnose([(1.0, draws)]).problem and not draws.divergences and thinning == first_thinning:
-            thinning *= 3
+        elif problem and not draws.divergences and thinning == 1:
+            thinning = 3
         else:
             break
+        log.info("%s Sampling again, with more care.", problem)
     return points, draws
+
+
+def explore(density: Density, rng: np.random.Generator) -> Floats:
+    """The points of one short chain: unchecked, and good only for rough estimates."""
+    return _chain(density.logp_and_gradient, density.start, rng, tune=300, draws=500, maxdepth=7)[0]
 
 
 def _whitened(density: Density, gaussian: Gaussian) -> Callable[[Floats], tuple[float, Floats]]:

@@ -19,8 +19,9 @@ from idtrail.modeling.inference.variational import refine
 # An alternative this far below the best by Laplace's log evidence is not sampled. That leaves room for
 # the approximation to be wrong by a factor of 20,000 before a single draw is at stake.
 _HOPELESS = 18.0
-# With more free parameters than this, a dense normal approximation costs more than it saves.
-_MOST_DENSE = 300
+# With more free parameters than the first, importance sampling has no hope. With more than the second,
+# a dense normal approximation costs NUTS more than it saves.
+_MOST_FOR_IMPORTANCE, _MOST_DENSE = 300, 1000
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ def _sample(
     density, quantities = alternative.density, alternative.quantities
     gaussian, rivals = (refine(density, mode.gaussian, rng), mode.rivals) if mode else (None, [])
     # Weights cannot reveal a mode that the proposal never visits.
-    is_open = not force_nuts and not rivals and len(density.start) <= _MOST_DENSE
+    is_open = not force_nuts and not rivals and len(density.start) <= _MOST_FOR_IMPORTANCE
     if gaussian and is_open and (draws := importance_sample(density, gaussian, quantities, size, rng)):
         return draws
     points, draws = nuts_sample(density, gaussian, rivals, quantities, size, rng)

@@ -24,7 +24,10 @@ def lend(table: pl.DataFrame, spec: ModelSpec) -> pl.DataFrame:
     """Other regions' records as a small sorted table of counts, for `fit_misclassification(borrowed=...)`.
 
     It names no record, observer or place. `table` must hold none of the borrower's own records.
+    Rows that `spec` holds out are not lent.
     """
+    if spec.holdout is not None and (held_out := find_column(table, spec.holdout)) is not None:
+        table = table.filter(~as_flags(held_out))
     counts = _mistake_columns(table, spec).filter(pl.col(COUNT) > 0)
     keys = pl.exclude(COUNT)
     return counts.group_by(keys).agg(pl.col(COUNT).sum().cast(pl.Int64)).sort(keys)

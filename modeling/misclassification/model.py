@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import polars as pl
@@ -39,8 +39,14 @@ _BLOCK_NUMBERS = 16_000
 class Model:
     """Checks the table and prepares the arrays. It neither compiles nor samples."""
 
-    def __init__(self, table: pl.DataFrame, spec: ModelSpec, borrowed: pl.DataFrame | None = None) -> None:
-        self.table, self.spec = table, spec
+    def __init__(
+        self,
+        table: pl.DataFrame,
+        spec: ModelSpec,
+        borrowed: pl.DataFrame | None = None,
+        spreads: Mapping[str, float] | None = None,
+    ) -> None:
+        self.table, self.spec, self.spreads = table, spec, dict(spreads or {})
         if borrowed is not None:
             table, spec = join_borrowed(table, spec, borrowed)
         self.records = read_records(table, spec)
@@ -64,7 +70,9 @@ class Model:
         return [subset for size in range(len(terms) + 1) for subset in itertools.combinations(terms, size)]
 
     def prior(self, included: Collection[str] = ()) -> Prior:
-        return build_prior(self.records, self.designs, self.spec, set(self.optional_terms).difference(included))
+        return build_prior(
+            self.records, self.designs, self.spec, set(self.optional_terms).difference(included), self.spreads
+        )
 
     def alternative(self, family: CompiledFamily, included: tuple[str, ...]) -> Alternative:
         """The model with its indicators fixed. `unpack` names its quantities."""

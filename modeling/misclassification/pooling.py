@@ -1,5 +1,7 @@
 """The effects through which `pooled` shares strength: across pairs of species, regions and observers."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from idtrail.modeling.columns import UNKNOWN
@@ -18,19 +20,22 @@ _HABIT_SD = 1.0
 _REGION_SHARE_SD = 1.5
 REGION_LEVEL_SD = 0.25
 _REGION_PAIR_SD = 0.25
-# Fewer pairs than this say next to nothing of their own spread, and learning it would cost the fast path.
+# Fewer pairs than this say next to nothing of their own spread.
 _PAIRS_TO_LEARN_FROM = 50
 
 
-def pooled_effects(records: Records, classification: Design) -> list[Effects]:
-    """What `pooled` adds to the levels and slopes that all mistakes, and each state's, already share."""
-    effects = [*_pairs(records, classification), *_regions(records, classification), _observers(records)]
+def pooled_effects(records: Records, classification: Design, spreads: Mapping[str, float]) -> list[Effects]:
+    """What `pooled` adds to the levels and slopes that all mistakes, and each state's, already share.
+
+    Where there are many pairs their sds are free, unless `spreads` fixes them.
+    """
+    effects = [*_pairs(records, classification, spreads), *_regions(records, classification), _observers(records)]
     if records.testimony.is_given:
         effects.append(Effects("testimony", np.arange(len(HABITS)), np.eye(1), _HABIT_SD))
     return effects
 
 
-def _pairs(records: Records, design: Design) -> list[Effects]:
+def _pairs(records: Records, design: Design, spreads: Mapping[str, float]) -> list[Effects]:
     """Look-alikes are confused both ways, and some labels draw the mistakes of every state."""
     matches, (state, label) = records.matches, np.indices(records.matches.shape)
     missed = matches.any(axis=1, keepdims=True) & ~matches
@@ -44,9 +49,9 @@ def _pairs(records: Records, design: Design) -> list[Effects]:
         "label": (where(records.is_error, np.arange(len(records.labels))), _LABEL_SD),
     }
     intercept, counts = np.eye(len(design.names), 1), records.verified_counts()
-    is_learnt = missed.sum() >= _PAIRS_TO_LEARN_FROM
+    is_learnt = not spreads and missed.sum() >= _PAIRS_TO_LEARN_FROM
     return [
-        Effects("classification", groups, intercept, sd, *((name, counts) if is_learnt else ()))
+        Effects("classification", groups, intercept, spreads.get(name, sd), *((name, counts) if is_learnt else ()))
         for name, (groups, sd) in parts.items()
     ]
 

@@ -36,7 +36,13 @@ _OUTSIDE_STUDY = 20.0
 NEVER = -50.0
 
 
-def build_prior(records: Records, designs: Mapping[str, Design], spec: ModelSpec, excluded: Collection[str]) -> Prior:
+def build_prior(
+    records: Records,
+    designs: Mapping[str, Design],
+    spec: ModelSpec,
+    excluded: Collection[str],
+    spreads: Mapping[str, float],
+) -> Prior:
     """The prior with the slopes of the `excluded` terms at zero."""
     ecology, classification = designs["ecology"], designs["classification"]
     means = {
@@ -65,7 +71,7 @@ def build_prior(records: Records, designs: Mapping[str, Design], spec: ModelSpec
     if spec.model in (POOLED, NAIVE):
         effects.append(pooling.regional_shares(records, ecology))
     if spec.model == POOLED:
-        effects += pooling.pooled_effects(records, classification)
+        effects += pooling.pooled_effects(records, classification, spreads)
     if records.study_inclusion:
         means["ecology"][-1, 0] += _OUTSIDE_STUDY
         means["classification"][-1, :-1, 0] -= _OUTSIDE_STUDY

@@ -7,6 +7,9 @@ from polars.testing import assert_frame_equal
 
 from idtrail.errors import InputError, TooFewRecordsError
 from idtrail.modeling import ModelSpec, borrowed_shift, fit_misclassification, lend
+from idtrail.modeling.inference.cache import load_family
+from idtrail.modeling.misclassification.model import FAMILY, Model
+from idtrail.modeling.misclassification.spreads import estimate_spreads
 
 SPEC = ModelSpec(model="pooled", classification="experience", count="n", draws=1000)
 STUDY = replace(SPEC, states=["a", "b"], study_inclusion=True)
@@ -62,6 +65,8 @@ def test_what_is_lent_is_counts_alone_in_any_order_and_survives_storage(tmp_path
     assert lent["(records)"].to_list() == [6, 2, 2, 6]
     lend(table.reverse(), SPEC).write_parquet(tmp_path / "lent.parquet")
     assert_frame_equal(pl.read_parquet(tmp_path / "lent.parquet"), lent)
+    with_held_out = pl.concat([table, counts(5, 5, held=True)], how="diagonal")
+    assert_frame_equal(lend(with_held_out, replace(SPEC, holdout="held")), lent)
 
 
 def test_a_nights_records_hardly_shift_what_is_borrowed():
@@ -136,3 +141,14 @@ def test_observers_spread_is_learnt_and_their_own_effects_are_not_published():
         return fit.parameters.filter(process="scale", term="observer")["mean"].item()
 
     assert spread([6] * 12) < 0.4 < 1 < spread([1, 20] * 6)
+
+
+@pytest.mark.parametrize(("spread", "low", "high"), [(0, 0, 0.45), (2, 1.3, 2.7)])
+def test_with_many_species_the_spread_of_the_pairs_is_learnt(spread, low, high):
+    rng, names = np.random.default_rng(0), list("abcdefgh")
+    odds = np.exp(rng.normal(-5, spread, (8, 8)) * (1 - np.eye(8)))
+    table = pl.DataFrame(
+        {"verified": np.repeat(names, 8), "reported": names * 8, "n": rng.poisson(2000 * odds).ravel()}
+    )
+    model = Model(table, replace(SPEC, classification=""))
+    assert low < estimate_spreads(model, load_family(FAMILY)[0])["pair"] < high
