@@ -45,7 +45,7 @@ class ModelSpec:
 
     def __post_init__(self) -> None:
         for name, value, known in (("model", self.model, MODELS), ("priors", self.priors, PRIORS)):
-            if value not in (*known, *[NAIVE] * (name == "model")):
+            if value not in known and (name, value) != ("model", NAIVE):
                 raise InputError(f'Unknown {name} "{value}". Choose from: {", ".join(known)}.')
         if self.seed < 0:
             raise InputError(f"The seed is {self.seed}. Give zero or a positive whole number.")

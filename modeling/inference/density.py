@@ -1,5 +1,6 @@
 """A model's log density as a function of one flat vector."""
 
+import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -68,6 +69,17 @@ class Density:
             more, its_gradient = function(point, *block)
             logp, gradient = logp + more, gradient + its_gradient
         return float(logp), gradient
+
+    def thinned(self, blocks: int) -> "Density":
+        """A cheap likeness, from about so many evenly spaced blocks. It has a flatter peak in about the same place."""
+        likeness = copy.copy(self)
+        stride = len(self._blocks) // blocks
+        likeness._blocks = self._blocks[stride // 2 :: stride]
+        return likeness
+
+    @property
+    def block_count(self) -> int:
+        return len(self._blocks)
 
     def gradients(self, points: Floats) -> Floats:
         return np.array([self.logp_and_gradient(point)[1] for point in points])

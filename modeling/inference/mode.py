@@ -12,6 +12,7 @@ _EXTRA_STARTS = 3
 # A second mode this far below the best in log density holds too little mass to matter.
 _NEGLIGIBLE_MODE = 8.0
 _STEP = 1e-5
+_SCOUTING_BLOCKS = 6
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,16 @@ class Mode:
 
 def find_mode(density: Density, rng: np.random.Generator) -> Mode:
     size = len(density.start)
-    starts = [density.start, *(density.start + rng.normal(size=(_EXTRA_STARTS, size)))]
-    peaks = [peak for start in starts if np.isfinite((peak := _climb(density, start))[0])]
+    if density.block_count >= 2 * _SCOUTING_BLOCKS:
+        # The search takes hundreds of steps, and a few blocks do for all but the last of them.
+        rough = find_mode(density.thinned(_SCOUTING_BLOCKS), rng)
+        peaks = [
+            _climb(density, Gaussian(start, rough.gaussian.factor)) for start in (rough.gaussian.mean, *rough.rivals)
+        ]
+    else:
+        starts = [density.start, *(density.start + rng.normal(size=(_EXTRA_STARTS, size)))]
+        peaks = [_climb(density, Gaussian(start, np.eye(size))) for start in starts]
+    peaks = [peak for peak in peaks if np.isfinite(peak[0])]
     if not peaks:
         raise FitError("The model gives these records no finite probability. Look for extreme covariates.")
     height, point = max(peaks, key=lambda peak: peak[0])
@@ -65,11 +74,13 @@ def find_mode(density: Density, rng: np.random.Generator) -> Mode:
     return Mode(gaussian, height + gaussian.log_volume + size / 2 * np.log(2 * np.pi), rivals)
 
 
-def _climb(density: Density, start: Floats) -> tuple[float, Floats]:
-    def objective(point: Floats) -> tuple[float, Floats]:
-        logp, gradient = density.logp_and_gradient(point)
-        return -logp, -gradient
+def _climb(density: Density, start: Gaussian) -> tuple[float, Floats]:
+    """The height and place of a peak, sought from the mean of `start` in the space that it whitens."""
+
+    def objective(standard: Floats) -> tuple[float, Floats]:
+        logp, gradient = density.logp_and_gradient(start.colour(standard))
+        return -logp, -gradient @ start.factor
 
     options = {"maxcor": 30, "ftol": 1e-12, "gtol": 1e-3, "maxiter": 2000}
-    result = optimize.minimize(objective, start, jac=True, method="L-BFGS-B", options=options)  # type: ignore[call-overload]
-    return -float(result.fun), result.x
+    result = optimize.minimize(objective, 0 * start.mean, jac=True, method="L-BFGS-B", options=options)  # type: ignore[call-overload]
+    return -float(result.fun), start.colour(result.x)

@@ -27,7 +27,7 @@ def compare(fits: Mapping[str, Fit]) -> pl.DataFrame:
             "Compare their `evaluation` tables, or drop those columns."
         )
     results = {name: leave_one_out(fit.estimate) for name, fit in fits.items()}
-    best = max((elpd for elpd, _, _ in results.values()), key=lambda elpd: float(elpd @ results[next(iter(fits))][2]))
+    best, _, _ = max(results.values(), key=lambda result: float(result[0] @ result[2]))
     rows = [
         {
             "model": name,

@@ -11,6 +11,7 @@ from scipy import integrate, special, stats
 
 from idtrail.modeling import MODELS, ModelSpec, fit_misclassification, simulate_records
 from idtrail.modeling.inference.cache import load_family
+from idtrail.modeling.inference.mode import find_mode
 from idtrail.modeling.inference.posterior import Alternative, sample_posterior
 from idtrail.modeling.misclassification import model as model_module
 from idtrail.modeling.misclassification.model import FAMILY, Model
@@ -168,9 +169,18 @@ def test_blocks_add_up_to_the_whole(family, monkeypatch):
     whole = model.alternative(family, ("z",)).density
     monkeypatch.setattr(model_module, "_BLOCK_NUMBERS", 0)
     blocks, points = model.alternative(family, ("z",)).density, whole.start[None] + 0.3
-    assert (len(whole._blocks), len(blocks._blocks)) == (1, 4)
+    assert (whole.block_count, blocks.block_count) == (1, 4)
     np.testing.assert_allclose(blocks.logp(points), whole.logp(points))
     np.testing.assert_allclose(blocks.gradients(points), whole.gradients(points))
+
+
+def test_scouting_on_a_few_blocks_finds_the_same_mode(family, monkeypatch):
+    model = Model(simulate_records(records=13_000)[0], ModelSpec(ecology="x1", classification="z", priors="paper"))
+    plain = find_mode(model.alternative(family, ("z",)).density, np.random.default_rng(0))
+    monkeypatch.setattr(model_module, "_BLOCK_NUMBERS", 0)
+    scouted = find_mode(model.alternative(family, ("z",)).density, np.random.default_rng(0))
+    np.testing.assert_allclose(scouted.gaussian.mean, plain.gaussian.mean, atol=1e-3)
+    assert scouted.log_evidence == pytest.approx(plain.log_evidence, abs=0.01)
 
 
 # Each effect as the places, among (state, label but the last, term), that it moves.
