@@ -25,7 +25,9 @@ CHECKLISTS = {
 }
 MAX_STATES = 200
 # Columns of the table that a study's model is fitted to, which a covariate would overwrite.
-RESERVED_NAMES = frozenset({"experience", "record_id", "reported", "verified"})
+RESERVED_NAMES = frozenset(
+    {"experience", "latitude", "longitude", "record_id", "reported", "revised", "revised_alone", "verified", "votes"}
+)
 
 
 def load_settings(path: Path) -> "Settings":
@@ -163,10 +165,14 @@ class Study(Section):
     target_group: ScientificName | None = None
     inaturalist_ids: dict[ScientificName, PositiveInt] = {}
     gbif_keys: dict[ScientificName, str] = {}
-    model: Literal["variable"] = "variable"
+    model: Literal["pooled", "variable", "fixed-covariate", "fixed-intercov", "intercept", "constant", "main"] = (
+        "pooled"
+    )
     priors: Literal["default", "paper"] = "default"
     experience_cap: PositiveInt = 10
     min_age_days: float = Field(default=14, ge=0)
+    grid_cells: int = Field(default=5_000, ge=0, le=1_000_000)
+    grid_reach_km: float = Field(default=25, gt=0, le=1_000)
     seed: int = Field(default=0, ge=0)
 
     @model_validator(mode="after")
@@ -180,6 +186,8 @@ class Study(Section):
                 raise ValueError(f'"{outer.lower()}" is a label that idtrail adds, and cannot be a state')
             if inner := [state for state in self.states if state.startswith(f"{outer} ")]:
                 raise ValueError(f'state "{inner[0]}" lies inside state "{outer}"; keep one of them')
+        if self.model == "pooled" and self.priors == "paper":
+            raise ValueError('the paper has no priors for the pooled model; name another, such as model = "variable"')
         if self.years and self.years[0] > self.years[1]:
             raise ValueError(f"years must be [first, last], not {list(self.years)}")
         named = [*self.states, *filter(None, [self.target_group])]

@@ -46,7 +46,9 @@ def sample_raster(path: Path, label: str, covariate: Covariate, points: pl.DataF
     with open_raster(path, label) as raster:
         if covariate.band > raster.count:
             raise SettingsError(f"{label} has {raster.count} band(s), so it has no band {covariate.band}.")
-        column, row, width_m, height_m = _locate(raster, points["longitude"].to_numpy(), points["latitude"].to_numpy())
+        column, row, width_m, height_m = locate_points(
+            raster, points["longitude"].to_numpy(), points["latitude"].to_numpy()
+        )
         value, distance = np.full(len(points), np.nan), np.full(len(points), np.nan)
         reach_m = 1000 * covariate.max_distance_km
         reach = np.minimum(np.ceil(reach_m / np.minimum(width_m, height_m)), MAX_REACH_CELLS)
@@ -75,7 +77,7 @@ def sample_raster(path: Path, label: str, covariate: Covariate, points: pl.DataF
     ).fill_nan(None)
 
 
-def _locate(
+def locate_points(
     raster: rasterio.DatasetReader, longitude: Floats, latitude: Floats
 ) -> tuple[Floats, Floats, Floats, Floats]:
     """Each point's fractional column and row, and the width and height of a cell there in metres."""

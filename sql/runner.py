@@ -23,10 +23,10 @@ STAGES = {
         gbif_taxa known_taxa taxon_names taxonomy lifted_taxa taxa
         first_reports opinions imported_reports name_owners records experience linked verifications
         sources rejected_rows new_changes changes
-        study_taxa study_members
+        study_taxa study_members testimony
     """,
     "studies": "region_members study_records covariates",
-    "fits": "fits parameters confusion_probabilities state_probabilities",
+    "fits": "fits parameters confusion_probabilities state_probabilities evaluations grid_shares",
 }
 VIEWS = {"latest_observations", "current_observations", "keyed_occurrences", "records", "linked"}
 # DuckDB 2.0's own format opens in no 1.x client.

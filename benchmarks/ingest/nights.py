@@ -25,9 +25,8 @@ def main(nights):
                 cells = [name, f"{count:,}", requests["iNaturalist"], round(count / 200), requests["GBIF"], rebuilt]
                 print("|", " | ".join(map(str, cells)), "|")
 
-    print(
-        "\n| Night, one region | Records | Batches | Stored facts | Whole workspace | Pull and publish, CPU |\n|---|---|---|---|---|---|"
-    )
+    print("\n| Night, one region | Records | Batches | Stored facts | Whole workspace | Pull and publish, CPU |")
+    print("|---|---|---|---|---|---|")
     world = World()
     with tempfile.TemporaryDirectory() as folder, serve(world) as services:
         workspace = simulated_workspace(Path(folder), world, services)

@@ -6,21 +6,19 @@ import uuid
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import Literal, cast
 
 import msgspec
 import polars as pl
-import xxhash
 from msgspec.structs import asdict, replace
 
 from idtrail import modeling
-from idtrail.digest import digest
 from idtrail.errors import FitError, InputError, SettingsError, TooFewRecordsError
 from idtrail.files import move_durably
 from idtrail.ingest.coverage import awaits_pull
 from idtrail.ingest.layers import locate
 from idtrail.progress import log
-from idtrail.settings import Study
+from idtrail.steps.fit_inputs import FitInputs, borrowed_counts, fit_inputs
 from idtrail.steps.publishing import publish
 from idtrail.steps.querying import query
 from idtrail.store.kinds import FITS
@@ -28,6 +26,9 @@ from idtrail.store.manifest import Attempt
 from idtrail.store.results import RESULTS
 from idtrail.store.transaction import transaction
 from idtrail.workspace import Workspace
+
+# In standard deviations of what the other regions tell this one.
+MAX_BORROWED_SHIFT = 0.25
 
 type Status = Literal["fitted", "unchanged", "too few records", "waiting", "failed"]
 
@@ -85,67 +86,35 @@ def refit_region(workspace: Workspace, name: str, region: str) -> Refit:
     """Fit one region from the published tables, unless that exact fit was tried before. It is not yet published."""
     if awaits_pull(workspace, name, region):
         return Refit(name, region, "waiting", "it has not been pulled in full yet")
-    study = workspace.settings.studies[name]
     with workspace.lock("refit"):
-        records = fit_input(workspace, name, region)
-        spec = modeling.ModelSpec(
-            model=study.model,
-            ecology=" + ".join(study.covariates),
-            classification="experience",
-            priors=study.priors,
-            seed=study.seed,
-            states=sorted(study.states),
-            study_inclusion=True,
-        )
-        inputs = {
-            "records": xxhash.xxh3_128_hexdigest(records.write_csv().encode()),
-            "model": spec,
-            "experience_cap": study.experience_cap,
-            "engine": modeling.engine_version(),
-        }
-        fingerprint = digest(inputs)
-        for attempt in workspace.manifest().attempts:
-            if (attempt.study, attempt.region, attempt.fingerprint) == (name, region, fingerprint):
-                return _outcome(attempt, "unchanged")
-        log.info("Fitting %s in %s: %s records", name, region, f"{len(records):,}")
-        return _outcome(_fit(workspace, Attempt(name, region, fingerprint), records, spec, inputs), "fitted")
+        inputs = fit_inputs(workspace, name, region)
+        borrowed = borrowed_counts(workspace, name, region, inputs.spec)
+        attempt = Attempt(name, region, inputs.fingerprint)
+        last = next((each for each in workspace.manifest().attempts if each.is_of(attempt)), None)
+        if last and last.fingerprint == attempt.fingerprint and not _has_moved(workspace, last, borrowed, inputs):
+            return _outcome(last, "unchanged")
+        log.info("Fitting %s in %s: %s records", name, region, f"{len(inputs.records):,}")
+        return _outcome(_fit(workspace, attempt, inputs, borrowed), "fitted")
 
 
-def fit_input(workspace: Workspace, name: str, region: str) -> pl.DataFrame:
-    """The table that a study's model is fitted to in a region. A covariate that is not usable is null."""
-    covariates = workspace.settings.studies[name].covariates
-    columns = "".join(f', c{n}.value as "{covariate}"' for n, covariate in enumerate(covariates))
-    joins = "".join(
-        f" left join (from covariates where is_usable and covariate = ?) as c{n} using (record_id)"
-        for n in range(len(covariates))
-    )
-    return query(
-        f"""
-        select record_id, reported_label as reported, verified_state as verified, experience {columns}
-        from study_records {joins}
-        where study = ? and region = ? and left_out is null
-        order by record_id
-        """,
-        workspace,
-        [*covariates, name, region],
-    )
+def _has_moved(workspace: Workspace, last: Attempt, borrowed: pl.DataFrame | None, inputs: FitInputs) -> bool:
+    """Other regions change every night. Only a change that would show in this one's estimates calls for a refit."""
+    if borrowed is None or last.fit_id is None:
+        return False
+    before = pl.read_parquet((workspace.fits / last.fit_id / "borrowed.parquet").read_bytes())
+    return not before.equals(borrowed) and modeling.borrowed_shift(before, borrowed, inputs.spec) > MAX_BORROWED_SHIFT
 
 
-def _fit(
-    workspace: Workspace,
-    attempt: Attempt,
-    records: pl.DataFrame,
-    spec: "modeling.ModelSpec",
-    inputs: dict[str, Any],
-) -> Attempt:
+def _fit(workspace: Workspace, attempt: Attempt, inputs: FitInputs, borrowed: pl.DataFrame | None) -> Attempt:
     with transaction(workspace) as staged:
         folder = staged.scratch / "fit"
         try:
-            if records.is_empty():
+            if inputs.records.is_empty():
                 raise TooFewRecordsError(
                     "It has no records to fit. The table study_records says why any were left out."
                 )
-            fit = modeling.fit_misclassification(records, spec)
+            fit = modeling.fit_misclassification(inputs.records, inputs.spec, borrowed=borrowed)
+            _write(fit, folder, inputs, borrowed)
         except (FitError, InputError) as error:
             attempt = replace(attempt, problem=str(error), failed=not isinstance(error, TooFewRecordsError))
         else:
@@ -155,9 +124,9 @@ def _fit(
             attempt = replace(
                 attempt, fit_id=fit_id, problem=fit.summary["problem"], failed=not fit.summary["converged"]
             )
-            _write(fit, folder, records, workspace.settings.studies[attempt.study])
-            (folder / "inputs.json").write_bytes(msgspec.json.format(msgspec.json.encode(inputs | asdict(attempt))))
-            row = fit.summary | asdict(attempt) | {"model": spec.model, "fitted_at": now}
+            made_from = msgspec.json.encode(inputs.description | asdict(attempt))
+            (folder / "inputs.json").write_bytes(msgspec.json.format(made_from))
+            row = fit.summary | asdict(attempt) | {"model": inputs.spec.model, "fitted_at": now}
             staged.add(FITS, pl.DataFrame([{column: row.get(column) for column in FITS.columns}], FITS.columns))
 
         with staged.committing() as manifest:
@@ -168,15 +137,22 @@ def _fit(
     return attempt
 
 
-def _write(fit: "modeling.Fit", folder: Path, records: pl.DataFrame, study: Study) -> None:
+def _write(fit: "modeling.Fit", folder: Path, inputs: FitInputs, borrowed: pl.DataFrame | None) -> None:
     fit.write(folder)
-    levels = pl.DataFrame(
-        {"experience": range(1, min(study.experience_cap, cast("int", records["experience"].max() or 1)) + 1)}
-    )
-    states = fit.predictions.with_columns(record_id=records["record_id"].gather(fit.predictions["row"]))
-    for name, table in (("confusion", fit.confusion(levels)), ("states", states)):
-        table.select(list(RESULTS[name])).cast(pl.Schema(RESULTS[name])).write_parquet(folder / f"{name}.parquet")
-    records.write_parquet(folder / "records.parquet")
+    records = inputs.records
+    most = min(inputs.experience_cap, cast("int", records["experience"].max() or 1))
+    results = {
+        "confusion": fit.confusion(pl.DataFrame({"experience": range(1, most + 1)})),
+        "states": fit.predictions.with_columns(record_id=records["record_id"].gather(fit.predictions["row"])),
+        "grid": pl.DataFrame(schema=RESULTS["grid"]),
+    }
+    if len(inputs.grid):
+        shares = modeling.predict_shares(fit, inputs.grid)
+        results["grid"] = shares.hstack(inputs.grid.select("longitude", "latitude")[shares["row"]])
+    tables = {name: table.select(list(RESULTS[name])).cast(pl.Schema(RESULTS[name])) for name, table in results.items()}
+    for name, table in (tables | {"records": records, "borrowed": borrowed}).items():
+        if table is not None:
+            table.write_parquet(folder / f"{name}.parquet")
 
 
 def _without_old(fits: list[Attempt], latest: Attempt, keep: int) -> list[Attempt]:

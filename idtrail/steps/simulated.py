@@ -82,6 +82,6 @@ def compare_with_truth(workspace: Workspace, world: World) -> list[str]:
     return [
         f"First reports that agree with the world's own record: {agreeing:,} of {len(seen):,} "
         f"({len(both) - len(seen):,} more had been deleted before the pull).",
-        "Fitted chance of a wrong report among resolved records, from an observer's first record to their tenth:",
+        "Fitted chance of a wrong report, from an observer's first record to their tenth:",
         *(f"  {region}  {first:.1%} to {tenth:.1%}" for region, first, tenth in rates.iter_rows()),
     ]

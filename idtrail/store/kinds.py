@@ -233,6 +233,7 @@ FITS = Kind(
         "records": pl.Int64,
         "verified_records": pl.Int64,
         "wrong_reports": pl.Int64,
+        "borrowed_records": pl.Int64,
         "min_ess": pl.Float64,
         "max_rhat": pl.Float64,
         "pareto_k": pl.Float64,

@@ -20,4 +20,16 @@ RESULTS: dict[str, dict[str, Any]] = {
         **_INTERVAL,
     },
     "states": {"record_id": pl.String, "state": pl.String, "probability": pl.Float64},
+    "evaluation": {
+        **dict.fromkeys(("predictor", "scheme"), pl.String),
+        **dict.fromkeys(("records", "wrong_reports"), pl.Int64),
+        **dict.fromkeys(("accuracy", "correction", "retention"), pl.Float64),
+        **dict.fromkeys(("log_loss", "log_loss_gap", "log_loss_gap_se", "calibration_error"), pl.Float64),
+    },
+    "grid": {
+        **dict.fromkeys(("longitude", "latitude"), pl.Float64),
+        "state": pl.String,
+        **dict.fromkeys(("mean", "lower", "upper", "naive_mean", "naive_lower", "naive_upper"), pl.Float64),
+        "is_extrapolated": pl.Boolean,
+    },
 }

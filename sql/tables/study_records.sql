@@ -38,9 +38,13 @@ select
     verified_state,
     outcome,
     self_corrected,
+    votes,
+    revised_label,
+    revised_alone,
     (count - 1)::integer as prior_study_records,
     if(count is not null, least(count, experience_cap), null)::integer as experience
 from placed
 join studies using (study)
 left join turns using (study, record_id)
+left join testimony using (study, observation_id)
 cross join latest

@@ -10,6 +10,7 @@ from pyproj import Geod, Transformer
 
 import idtrail
 from idtrail.errors import SettingsError
+from idtrail.ingest.grids import cells_near
 from idtrail.ingest.layers import fetch_layers
 from idtrail.ingest.rasters import sample_raster
 from idtrail.settings import Covariate
@@ -59,6 +60,21 @@ def test_a_point_at_sea_takes_the_nearest_cell_with_data_within_the_cap(tmp_path
         else:
             assert metres == pytest.approx(distances.min(), rel=0.005, abs=1)
             assert distances[cells[rows, columns] == got][0] == pytest.approx(distances.min(), rel=0.005, abs=1)
+
+
+@pytest.mark.parametrize("most", [10_000, 300])
+def test_grid_cells_are_those_near_a_point_thinned_to_a_limit(tmp_path, most):
+    path = write_raster(tmp_path / "r.tif", np.ones((400, 400)), west=4.1e6, north=4.7e6, size=1000, crs="EPSG:3035")
+    to_degrees = Transformer.from_crs("EPSG:3035", "EPSG:4326", always_xy=True)
+    x, y = np.array([4_200_500, 4_400_500]), np.array([4_600_500, 4_400_500])
+    points = pl.DataFrame(dict(zip(("longitude", "latitude"), to_degrees.transform(x, y), strict=True)))
+    cells = cells_near(path, points, 20_000, most)
+    cell_x, cell_y = to_degrees.transform(
+        cells["longitude"].to_numpy(), cells["latitude"].to_numpy(), direction="INVERSE"
+    )
+    assert np.hypot(cell_x[:, None] - x, cell_y[:, None] - y).min(axis=1).max() < (20_500 if most > 300 else 24_000)
+    assert cell_x % 1000 == pytest.approx(500, abs=0.1)
+    assert len(cells) == pytest.approx(2 * np.pi * 20**2 / (1 if most > 300 else 16), rel=0.15)
 
 
 def test_a_raster_from_0_to_360_degrees_serves_western_points(tmp_path):

@@ -34,6 +34,7 @@ def test_the_demo_finds_the_truth_and_a_second_run_refits_nothing(workspace, tmp
     ]
     totals = idtrail.query(
         """select sum(probability) from state_probabilities group by record_id
+        union all select sum(mean) from grid_shares group by region, longitude, latitude
         union all select sum(mean) from confusion_probabilities group by region, experience, state""",
         workspace,
     )
@@ -41,6 +42,8 @@ def test_the_demo_finds_the_truth_and_a_second_run_refits_nothing(workspace, tmp
     assert value(workspace, "select count(distinct record_id) from state_probabilities") == value(
         workspace, "select count(*) from study_records where left_out is null and verified_state is null"
     )
+    assert value(workspace, "select count(distinct region) from grid_shares where naive_mean is not null") == 3
+    assert value(workspace, "select count(*) from evaluations where predictor = 'believe the report'") == 3
     # The world's observers learn.
     right = "select avg(mean) from confusion_probabilities where state = label and experience = ?"
     assert value(workspace, right, 10) > value(workspace, right, 1) + 0.03

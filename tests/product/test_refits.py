@@ -49,6 +49,20 @@ def test_only_a_region_whose_fingerprint_changed_is_refitted(study, world):
     assert rows(workspace, "select max(experience), count(distinct fit_id) from confusion_probabilities") == [(5, 2)]
 
 
+def test_a_region_is_refitted_once_what_it_borrows_has_moved(study, world):
+    refresh(workspace := study("min_age_days = 0"))
+    idtrail.refit(workspace)
+    for _ in range(40):
+        record = world.add_observation(region="DK", true_name=world.species[0], reported=world.species[1])
+        world.identify(record, world.species[0])
+    refresh(workspace)
+    assert statuses(idtrail.refit(workspace)) == ["fitted", "fitted"]
+    norway = "select fingerprint, borrowed_records from fits where region = 'NO' order by fitted_at"
+    before, after = rows(workspace, norway)
+    assert after[0] == before[0]
+    assert after[1] > before[1] + 30
+
+
 def test_old_fits_keep_their_row_and_lose_their_folder(study):
     refresh(workspace := study(regions=countries("NO")))
     for seed in range(4):

@@ -8,7 +8,7 @@ from pyproj import Transformer
 
 import idtrail
 from idtrail.errors import SettingsError
-from idtrail.steps.refitting import fit_input
+from idtrail.steps.fit_inputs import borrowed_counts, fit_inputs
 from support.rasters import write_raster
 from support.records import every_taxon, ident, observation, occurrence, write_dwca
 from support.workspaces import configure, rows
@@ -65,6 +65,36 @@ def test_labels_verdicts_and_reasons_for_leaving_out(tmp_path, workspace, import
     }
 
 
+def test_votes_and_changes_of_mind_are_given_as_labels(workspace, import_records):
+    configure(workspace, study())
+    changed_vote = [ident(C, 2, current=False), ident(A, 2)]
+    swapped_vote = [ident("Larus vetus", 3, current=False), ident(C, 3, swap=True)]
+    import_records(
+        LATEST,
+        observation(1, ident(A)),
+        observation(
+            2, ident(A), *changed_vote, *swapped_vote, ident(TERN, 4), ident("Larus", 5), ident(F, 6, hidden=True)
+        ),
+        observation(3, ident(A, current=False), ident(C), ident("Larus divisus", 2)),
+        observation(4, ident(A, current=False), ident(C, 2), ident(C), community=C),
+    )
+    assert members(workspace, "votes, revised_label, revised_alone") == {
+        1: (None, None, None),
+        2: ([C, C, "coarser", "other"], None, None),
+        3: (["coarser"], C, True),
+        4: ([C], C, False),
+    }
+
+
+def test_a_region_borrows_each_other_record_once_and_none_of_its_own(workspace, import_records):
+    regions = "".join(f"[regions.r{n}]\nplace = {n}\n" for n in (1, 2, 3))
+    configure(workspace, f'{regions}[studies.s]\nstates = ["{A}"]\nregions = ["r1", "r2", "r3"]')
+    places = [[1], [1, 2], [2], [2, 3], [3]]
+    import_records(LATEST, *(observation(n, ident(A), place_ids=each) for n, each in enumerate(places, 1)))
+    opened = idtrail.Workspace.open(workspace)
+    assert borrowed_counts(opened, "s", "r1", fit_inputs(opened, "s", "r1").spec)["(records)"].sum() == 3
+
+
 def test_a_state_may_be_a_genus(workspace, import_records):
     configure(workspace, study(states=["Larus", "Sterna"]))
     import_records(LATEST, observation(1, ident(A), community=C), observation(2, ident("Aves"), community=TERN))
@@ -117,5 +147,10 @@ def test_an_obscured_point_stays_in_the_fit_without_a_covariate_finer_than_it(wo
         observation(3, ident(A), public_positional_accuracy=5_000),
         observation(4, ident(A), location=None),
     )
-    assert fit_input(idtrail.Workspace.open(workspace), "s", "here")["rain"].to_list() == [700, None, None, None]
+    assert fit_inputs(idtrail.Workspace.open(workspace), "s", "here").records["rain"].to_list() == [
+        700,
+        None,
+        None,
+        None,
+    ]
     assert rows(workspace, "select value, is_usable from covariates where record_id = 'inat:2'") == [(700, False)]

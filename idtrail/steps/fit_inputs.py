@@ -1,0 +1,109 @@
+"""What a study's fit in one region is made from, read from the published tables."""
+
+from dataclasses import dataclass
+
+import polars as pl
+import xxhash
+
+from idtrail import modeling
+from idtrail.digest import digest
+from idtrail.ingest.coverage import awaits_pull
+from idtrail.ingest.layers import locate
+from idtrail.steps.querying import query
+from idtrail.workspace import Workspace
+
+_TESTIMONY = ", array_to_string(votes, '|') as votes, revised_label as revised, revised_alone"
+
+
+@dataclass(frozen=True)
+class FitInputs:
+    spec: modeling.ModelSpec
+    records: pl.DataFrame
+    grid: pl.DataFrame
+    experience_cap: int
+
+    @property
+    def description(self) -> dict[str, object]:
+        """All that decides a fit, but for what it borrows."""
+        tables = {"records": self.records, "grid": self.grid}
+        return {name: xxhash.xxh3_128_hexdigest(table.write_csv().encode()) for name, table in tables.items()} | {
+            "model": self.spec,
+            "experience_cap": self.experience_cap,
+            "engine": modeling.engine_version(),
+        }
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(self.description)
+
+
+def fit_inputs(workspace: Workspace, name: str, region: str) -> FitInputs:
+    """A covariate that is not usable is null in the records."""
+    study = workspace.settings.studies[name]
+    spec = modeling.ModelSpec(
+        model=study.model,
+        ecology=" + ".join(study.covariates),
+        classification="experience",
+        priors=study.priors,
+        seed=study.seed,
+        states=sorted(study.states),
+        study_inclusion=True,
+    )
+    columns = "".join(f', c{n}.value as "{covariate}"' for n, covariate in enumerate(study.covariates))
+    joins = "".join(
+        f" left join (from covariates where is_usable and covariate = ?) as c{n} using (record_id)"
+        for n in range(len(study.covariates))
+    )
+    records = query(
+        f"""
+        select record_id, reported_label as reported, verified_state as verified, experience
+            {_TESTIMONY if study.model == "pooled" else ""} {columns}
+        from study_records {joins}
+        where study = ? and region = ? and left_out is null
+        order by record_id
+        """,
+        workspace,
+        [*study.covariates, name, region],
+    )
+    return FitInputs(spec, records, _grid(workspace, name, region), study.experience_cap)
+
+
+def borrowed_counts(workspace: Workspace, name: str, region: str, spec: modeling.ModelSpec) -> pl.DataFrame | None:
+    """The study's other records as counts, for a model that borrows. Where regions overlap, none counts twice."""
+    if spec.model != "pooled":
+        return None
+    others = [each for each in workspace.settings.studies[name].regions if not awaits_pull(workspace, name, each)]
+    records = query(
+        f"""
+        select distinct on (record_id) reported_label as reported, verified_state as verified, experience {_TESTIMONY}
+        from study_records
+        anti join (from study_records where study = $1 and region = $2) using (record_id)
+        where study = $1 and list_contains($3, region) and left_out is null
+        """,
+        workspace,
+        [name, region, others],
+    )
+    return modeling.lend(records, spec)
+
+
+def _grid(workspace: Workspace, name: str, region: str) -> pl.DataFrame:
+    """Cells of the study's first raster that lie near the region's records, with every covariate."""
+    study = workspace.settings.studies[name]
+    sql = """
+        select distinct longitude, latitude from study_records join verifications using (record_id)
+        where study = ? and region = ? and left_out is null and latitude is not null and longitude is not null
+    """
+    if not (study.covariates and study.grid_cells) or (points := query(sql, workspace, [name, region])).is_empty():
+        return pl.DataFrame()
+    from idtrail.ingest.grids import cells_near
+    from idtrail.ingest.rasters import sample_raster
+    from idtrail.ingest.regions import is_inside, read_outline
+
+    paths = {covariate: locate(workspace, covariate).path for covariate in study.covariates}
+    grid = cells_near(paths[study.covariates[0]], points, 1000 * study.grid_reach_km, study.grid_cells)
+    if (area := workspace.settings.regions[region]).polygons:
+        grid = grid.filter(is_inside(read_outline(region, area, workspace.root), grid))
+    for covariate, path in paths.items():
+        exact = workspace.settings.covariates[covariate].model_copy(update={"max_distance_km": 0})
+        grid = grid.with_columns(sample_raster(path, f"covariates.{covariate}", exact, grid)["value"].alias(covariate))
+    return grid.drop_nulls()
