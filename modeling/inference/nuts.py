@@ -12,8 +12,8 @@ from idtrail.modeling.inference.draws import CHAINS, NUTS, Draws, Quantities
 from idtrail.modeling.inference.mode import Gaussian
 from idtrail.progress import log, progress
 
-_WHITENED: dict[str, Any] = {"tune": 300, "adaptation": "diag"}
-_AS_IT_IS: dict[str, Any] = {"tune": 300, "adaptation": "low_rank"}
+# Adaptation is diagonal. On 2,200 parameters the low-rank kind was four times slower, and its chains disagreed.
+_TUNING_DRAWS = 300
 # Shorter steps cure the few divergences that steep walls cause, at two or three times the cost.
 _TARGET_ACCEPTANCE, _CAREFUL_ACCEPTANCE = 0.85, 0.98
 
@@ -29,19 +29,19 @@ def nuts_sample(
     """Points, chain after chain, and their draws. A run that fails its checks is repeated with more care.
 
     They are drawn in the space that `gaussian` whitens, where chains start in turn near its mean and
-    `other_starts`. Without one, nutpie learns the correlations.
+    `other_starts`.
     """
     function: Callable[[Floats], tuple[float, Floats]]
-    function, starts, settings = density.logp_and_gradient, [density.start], _AS_IT_IS
+    function, starts = density.logp_and_gradient, [density.start]
     if gaussian:
         starts = [gaussian.whiten(start) for start in (gaussian.mean, *other_starts)]
-        function, settings = _whitened(density, gaussian), _WHITENED
+        function = _whitened(density, gaussian)
     target, thinning = _TARGET_ACCEPTANCE, 1
     while True:
         chains, length = [], thinning * size // CHAINS
         with progress("Sampling", CHAINS, "chains") as advance:
             for start in (starts * CHAINS)[:CHAINS]:
-                chains.append(_chain(function, start, rng, draws=length, target_accept=target, **settings))
+                chains.append(_chain(function, start, rng, draws=length, target_accept=target))
                 advance(1)
         points = np.concatenate([chain[::thinning] for chain, _ in chains])
         points = gaussian.colour(points) if gaussian else points
@@ -59,7 +59,7 @@ def nuts_sample(
 
 def explore(density: Density, rng: np.random.Generator) -> Floats:
     """The points of one short chain: unchecked, and good only for rough estimates."""
-    return _chain(density.logp_and_gradient, density.start, rng, tune=300, draws=500, maxdepth=7)[0]
+    return _chain(density.logp_and_gradient, density.start, rng, draws=500, maxdepth=7)[0]
 
 
 def _whitened(density: Density, gaussian: Gaussian) -> Callable[[Floats], tuple[float, Floats]]:
@@ -90,7 +90,14 @@ def _chain(
     )
     try:
         trace: Any = nutpie.sample(
-            model, chains=1, cores=1, seed=int(rng.integers(2**63)), save_warmup=False, progress_bar=False, **settings
+            model,
+            tune=_TUNING_DRAWS,
+            chains=1,
+            cores=1,
+            seed=int(rng.integers(2**63)),
+            save_warmup=False,
+            progress_bar=False,
+            **settings,
         )
     except RuntimeError as error:
         cause = str(error).partition("\n")[0]
