@@ -17,47 +17,12 @@ import idtrail
 from idtrail import modeling
 from idtrail.sandbox import World
 
-# Each other user's first identification, withdrawn or not, and where the observer has moved to since.
 RECORDS = """
-with states as (
-    select name as state, taxon_id, ancestor_ids from taxa where name in ? and rank = 'species' and is_active
-),
-renamed as (
-    select taxa.taxon_id as given_id, today.taxon_id, today.ancestor_ids
-    from taxa join taxa as today on today.taxon_id = coalesce(taxa.successor_ids[1], taxa.taxon_id)
-),
-labels as (
-    select given_id as taxon_id, coalesce(
-        min(state) filter (states.taxon_id = renamed.taxon_id or states.taxon_id in renamed.ancestor_ids),
-        if(bool_or(renamed.taxon_id in states.ancestor_ids), 'coarser', 'other')
-    ) as label
-    from renamed cross join states
-    group by all
-),
-said as (
-    select * from identifications join labels using (taxon_id) where not is_hidden and not is_taxon_change
-),
-others as (
-    select observation_id, string_agg(label, '|') as votes, min(first_id) as first_vote_id
-    from (
-        select observation_id, arg_min(label, identification_id) as label, min(identification_id) as first_id
-        from said where not is_by_observer group by observation_id, identifier
-    )
-    group by all
-),
-own as (
-    select observation_id, arg_max(label, identification_id) as revised, max(identification_id) as revised_id
-    from said where is_by_observer group by all having count(*) > 1
-)
 select
     observation_id, region, reported_label as reported, verified_state as verified, experience,
-    votes, revised, revised_id < coalesce(first_vote_id, revised_id + 1) as revised_alone
-from study_records
-join verifications using (record_id)
-left join others using (observation_id)
-left join own using (observation_id)
+    array_to_string(votes, '|') as votes, revised_label as revised, revised_alone
+from study_records join verifications using (record_id)
 where left_out is null
-order by observation_id
 """
 REGIONS = ("NO", "DK", "FI")
 
@@ -120,7 +85,7 @@ def world_tables(seed, folder):
         with tempfile.TemporaryDirectory() as scratch:
             workspace = idtrail.Workspace.create(scratch, f"simulated = true\n{regions}{study}")
             idtrail.import_files(world.write_api_json(Path(scratch, "world.json")), workspace)
-            records = idtrail.query(RECORDS, workspace, [world.species])
+            records = idtrail.query(RECORDS, workspace)
         truth = world.truth()
         records.join(truth.select("observation_id", "rainfall_mm", "true_name"), on="observation_id").sort(
             "observation_id"
