@@ -48,6 +48,8 @@ def problems(draw, model):
     rows.append({"reported": "a", "verified": "a", "x": 2.0, "z": 5, "n": 10, "held": False})
     rows[-1] |= {"votes": "a", "revised": None, "revised_alone": False, "area": "north", "who": "p"}
     assume(len({r["reported"] for r in rows}) > 1 and any(r["n"] for r in rows[:-1]))
+    if model in ("constant", "main"):  # These refuse a state that no record is verified as.
+        rows += [rows[-1] | {"verified": state, "n": 1} for state in states[1:]]
     spec = ModelSpec(
         model=model,
         ecology="x",
