@@ -3,10 +3,10 @@
 Names load on first use, so that importing the package loads neither Prefect nor PyMC.
 """
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from idtrail.errors import IdtrailError
+from idtrail.lazy import lazy_names
 
 if TYPE_CHECKING:
     from idtrail.flows.launch import run
@@ -29,8 +29,4 @@ _HOMES = {
     "run": "flows.launch",
 }
 
-
-def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = lazy_names(__name__, _HOMES)

@@ -1,8 +1,8 @@
 """Models: tables in, tables out. Names load on first use, so importing the package costs nothing."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
+from idtrail.lazy import lazy_names
 from idtrail.modeling.spec import MODELS, PAPER_MODELS, PRIORS, REGIMES, ModelSpec
 
 if TYPE_CHECKING:
@@ -68,8 +68,4 @@ _HOMES = {
     "simulate_records": "misclassification.simulator",
 }
 
-
-def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = lazy_names(__name__, _HOMES)

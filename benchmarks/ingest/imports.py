@@ -1,6 +1,6 @@
 """Whole `idtrail import` processes, through to the published database, beside a peer: `make benchmark`.
 
-Needs the real data sets in ../shared/data. Inputs are made once, under build/benchmarks.
+Inputs are made once, under build/benchmarks, from the real data sets that docs/development.md describes.
 """
 
 import multiprocessing
