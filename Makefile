@@ -6,19 +6,24 @@ STAGES := flows ingest modeling sandbox sql
 # Analysts' R and DBeaver may have these. The tests open the published database with each.
 OLD_CLIENTS := build/duckdb-1.1 build/duckdb-1.4
 
-.PHONY: install demo test lint docs benchmark
+.PHONY: install extras demo test test-extended lint docs benchmark
 
 install: .venv/installed
+
+extras: .venv/extras
 
 demo: install
 	$(BIN)/idtrail demo
 
 test: install $(OLD_CLIENTS)
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/pytest -n 2 --dist worksteal -m "not extended"
+
+test-extended: extras
+	$(BIN)/pytest -n 2 --dist worksteal -m extended
 
 # mypy and import-linter cannot follow setuptools' package-dir, so they read a tree of links
 # laid out as the installed package is.
-lint: install
+lint: extras
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	tree=$$(mktemp -d) && trap 'rm -rf "$$tree"' EXIT && \
@@ -47,5 +52,9 @@ $(UV):
 	.tools/bin/pip install --quiet uv
 
 .venv/installed: pyproject.toml | $(UV)
-	$(UV) sync --quiet
+	$(UV) sync --quiet --inexact
+	touch $@
+
+.venv/extras: .venv/installed
+	$(UV) sync --quiet --all-extras
 	touch $@

@@ -18,7 +18,7 @@ from idtrail.ingest.inaturalist.json_files import fetch_time, read_json
 from idtrail.ingest.intake import Intake
 from idtrail.ingest.json_stream import is_json
 from idtrail.progress import progress
-from idtrail.store.kinds import Kind
+from idtrail.store.kind import Kind
 from idtrail.store.pseudonyms import Pseudonyms
 from idtrail.store.transaction import Transaction
 from idtrail.tabular.source import ZIP, Source, is_clutter

@@ -18,7 +18,7 @@ from idtrail.errors import ServiceError
 from idtrail.files import replacing
 from idtrail.ingest.budget import Budget
 from idtrail.progress import progress
-from idtrail.settings import Service
+from idtrail.settings.services import Service
 
 type Params = Mapping[str, str | int | float | list[str]]
 

@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 
 import polars as pl
 
-from idtrail.store.kinds import REJECTED_ROWS, SOURCES, Kind
+from idtrail.store.kind import Kind
+from idtrail.store.kinds import REJECTED_ROWS, SOURCES
 from idtrail.store.pseudonyms import Pseudonyms
 from idtrail.tabular.tables import ROW, Table
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from idtrail.digest import digest
 from idtrail.errors import SettingsError
 from idtrail.files import move_durably
-from idtrail.settings import Layers
+from idtrail.settings.services import Layers
 from idtrail.workspace import Workspace
 
 _NAMED = re.compile(r"(?i)(?:chelsa|worldclim/(?P<size>10m|5m|2\.5m|30s))/bio_?(?P<number>\d\d?)")

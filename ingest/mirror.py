@@ -10,7 +10,8 @@ import duckdb
 import msgspec
 import polars as pl
 
-from idtrail.store.kinds import LOOKUPS, TIME, Kind
+from idtrail.store.kind import TIME, Kind
+from idtrail.store.kinds import LOOKUPS
 from idtrail.store.pseudonyms import Pseudonyms
 from idtrail.store.reading import define_views, newest, reading
 from idtrail.store.transaction import Transaction, transaction

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from rasterio.windows import Window
 
 from idtrail.errors import SettingsError
-from idtrail.settings import Covariate
+from idtrail.settings.studies import Covariate
 
 type Floats = NDArray[np.float64]
 

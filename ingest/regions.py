@@ -7,7 +7,8 @@ import polars as pl
 import shapely
 
 from idtrail.errors import SettingsError
-from idtrail.settings import Region, suggest
+from idtrail.settings.section import suggest
+from idtrail.settings.studies import Region
 
 
 def read_outline(name: str, region: Region, root: Path) -> shapely.Geometry:

@@ -7,7 +7,8 @@ import polars as pl
 
 from idtrail.errors import InputError
 from idtrail.ingest.intake import Intake, unreadable
-from idtrail.store.kinds import REPORTS, TIME
+from idtrail.store.kind import TIME
+from idtrail.store.kinds import REPORTS
 from idtrail.tabular import cells
 from idtrail.tabular.tables import Table
 

@@ -12,7 +12,8 @@ from idtrail.ingest.inaturalist import names as inaturalist
 from idtrail.ingest.inaturalist.api import Api
 from idtrail.ingest.mirror import Mirror
 from idtrail.ingest.regions import read_outline
-from idtrail.settings import Region, Settings, Study
+from idtrail.settings import Settings
+from idtrail.settings.studies import Region, Study
 from idtrail.store import questions
 
 _MARGIN = (-1e-4, -1e-4, 1e-4, 1e-4)

@@ -27,6 +27,7 @@ STAGES = {
     """,
     "studies": "region_members study_records covariates",
     "fits": "fits parameters confusion_probabilities state_probabilities evaluations grid_shares",
+    "status": "status",
 }
 VIEWS = {"latest_observations", "current_observations", "keyed_occurrences", "records", "linked"}
 # DuckDB 2.0's own format opens in no 1.x client.

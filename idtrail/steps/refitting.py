@@ -21,7 +21,7 @@ from idtrail.progress import log
 from idtrail.steps.fit_inputs import FitInputs, borrowed_counts, fit_inputs
 from idtrail.steps.publishing import publish
 from idtrail.steps.querying import query
-from idtrail.store.kinds import FITS
+from idtrail.store.history import FITS
 from idtrail.store.manifest import Attempt
 from idtrail.store.results import RESULTS
 from idtrail.store.transaction import transaction

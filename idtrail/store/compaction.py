@@ -7,7 +7,8 @@ from contextlib import suppress
 from filelock import Timeout
 
 from idtrail.database import literal
-from idtrail.store.kinds import KINDS, Kind
+from idtrail.store.kind import Kind
+from idtrail.store.kinds import KINDS
 from idtrail.store.manifest import Batch
 from idtrail.store.reading import newest, reading, scan
 from idtrail.store.transaction import ROW_GROUP_ROWS, transaction

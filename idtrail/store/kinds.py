@@ -1,45 +1,15 @@
 """The kinds of fact that are stored, each with its columns and the key that its versions share."""
 
-from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
 
-TIME = pl.Datetime("us", "UTC")
+from idtrail.store.history import HISTORY
+from idtrail.store.kind import TIME, Kind
+
 PSEUDONYM = pl.UInt64
 INATURALIST_DATASET = "50c9509d-22c7-4a22-a47d-8c48425ef4a7"
 HIGHER_RANKS = ("kingdom", "phylum", "class", "order", "family", "genus")
-
-
-@dataclass(frozen=True)
-class Kind:
-    name: str
-    columns: dict[str, Any]
-    key: tuple[str, ...] = ()
-    # SQL that puts a key's newest version first.
-    newest_first: str = "updated_at desc nulls last, fetched_at desc nulls last"
-    # Pseudonyms differ between workspaces, so they must not decide a tie. SQL to hash in their place.
-    hash_as: dict[str, str] = field(default_factory=dict)
-    # Columns that say when or how a version came, and not what it holds.
-    provenance: tuple[str, ...] = ("fetched_at", "is_imported")
-    # Columns that the source moves on with no other change. Compaction keeps the latest of such copies.
-    restamped: tuple[str, ...] = ()
-    # Bookkeeping, of which compaction keeps only the newest version.
-    keeps_versions: bool = True
-    # Whether new rows call for linking again.
-    is_linked: bool = True
-
-    @property
-    def content(self) -> list[str]:
-        return [name for name in self.columns if name not in self.provenance]
-
-    def conform(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """The rows with exactly this kind's columns. Those that a source lacks are null."""
-        if unknown := set(rows.columns) - set(self.columns):
-            raise ValueError(f"{self.name} has no column {min(unknown)}")
-        return rows.with_columns(pl.lit(None).alias(name) for name in self.columns if name not in rows).select(
-            pl.col(name).cast(dtype) for name, dtype in self.columns.items()
-        )
 
 
 IDENTIFICATION: dict[str, Any] = {
@@ -218,32 +188,6 @@ CHANGES = Kind(
     is_linked=False,
 )
 
-FITS = Kind(
-    "fits",
-    columns={
-        "fit_id": pl.String,
-        "study": pl.String,
-        "region": pl.String,
-        "model": pl.String,
-        "fitted_at": TIME,
-        "fingerprint": pl.String,
-        "converged": pl.Boolean,
-        "problem": pl.String,
-        "method": pl.String,
-        "records": pl.Int64,
-        "verified_records": pl.Int64,
-        "wrong_reports": pl.Int64,
-        "borrowed_records": pl.Int64,
-        "min_ess": pl.Float64,
-        "max_rhat": pl.Float64,
-        "pareto_k": pl.Float64,
-        "divergences": pl.Int64,
-        "inference_seconds": pl.Float64,
-        "seed": pl.Int64,
-    },
-    is_linked=False,
-)
-
 KINDS = {
     kind.name: kind
     for kind in (
@@ -257,6 +201,6 @@ KINDS = {
         SOURCES,
         REJECTED_ROWS,
         CHANGES,
-        FITS,
+        *HISTORY,
     )
 }

@@ -9,7 +9,8 @@ import duckdb
 import polars as pl
 
 from idtrail.database import connect, literal
-from idtrail.store.kinds import KINDS, Kind
+from idtrail.store.kind import Kind
+from idtrail.store.kinds import KINDS
 from idtrail.store.manifest import Manifest
 from idtrail.workspace import Workspace
 

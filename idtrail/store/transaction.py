@@ -9,7 +9,8 @@ from pathlib import Path
 import polars as pl
 
 from idtrail.files import move_durably
-from idtrail.store.kinds import KINDS, Kind
+from idtrail.store.kind import Kind
+from idtrail.store.kinds import KINDS
 from idtrail.store.manifest import Batch, Manifest
 from idtrail.workspace import Workspace
 

@@ -5,7 +5,7 @@ from polars.expr.struct import ExprStructNameSpace
 
 from idtrail.ingest.intake import Intake, point_faults
 from idtrail.ingest.licences import licence_codes
-from idtrail.settings import CHECKLISTS
+from idtrail.settings.services import CHECKLISTS
 from idtrail.store.kinds import HIGHER_RANKS, INATURALIST_DATASET, OCCURRENCES
 from idtrail.tabular import cells
 

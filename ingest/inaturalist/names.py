@@ -10,7 +10,7 @@ from idtrail.ingest.countries import country_names
 from idtrail.ingest.inaturalist.api import Api
 from idtrail.ingest.inaturalist.records import Taxon, taxon_rows
 from idtrail.ingest.mirror import Mirror
-from idtrail.settings import Study
+from idtrail.settings.studies import Study
 from idtrail.store import questions
 from idtrail.store.kinds import TAXA
 

@@ -14,7 +14,7 @@ from idtrail.ingest.inaturalist.api import PAGE_SIZE
 from idtrail.ingest.inaturalist.feed import INaturalistFeed
 from idtrail.ingest.listing import Listing
 from idtrail.progress import log, progress
-from idtrail.settings import Sync
+from idtrail.settings.services import Sync
 from idtrail.store.kinds import OBSERVATIONS
 from idtrail.store.reading import newest
 

@@ -11,7 +11,8 @@ import polars as pl
 import pyarrow as pa
 
 from idtrail.ingest.licences import licence_codes
-from idtrail.store.kinds import IDENTIFICATION, PHOTO, TIME
+from idtrail.store.kind import TIME
+from idtrail.store.kinds import IDENTIFICATION, PHOTO
 from idtrail.store.pseudonyms import Pseudonyms
 from idtrail.tabular.cells import iso_times
 

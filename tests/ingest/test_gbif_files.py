@@ -7,7 +7,7 @@ import pytest
 
 import idtrail
 from idtrail.errors import InputError
-from idtrail.settings import CHECKLISTS
+from idtrail.settings.services import CHECKLISTS
 from support.records import gbif_text, ident, observation, occurrence, write_dwca, write_lines, write_zip
 from support.workspaces import rows, table, twin, value
 

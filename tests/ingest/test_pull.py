@@ -9,7 +9,7 @@ from idtrail.errors import SettingsError
 from idtrail.ingest.coverage import awaits_pull
 from idtrail.ingest.gbif import search
 from idtrail.sandbox import World, inaturalist_search, serve
-from idtrail.settings import CHECKLISTS
+from idtrail.settings.services import CHECKLISTS
 from support.workspaces import configure, countries, refresh, rows, settings_for, snapshot, table, twin, value
 
 

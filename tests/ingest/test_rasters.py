@@ -13,7 +13,7 @@ from idtrail.errors import SettingsError
 from idtrail.ingest.grids import cells_near
 from idtrail.ingest.layers import fetch_layers
 from idtrail.ingest.rasters import sample_raster
-from idtrail.settings import Covariate
+from idtrail.settings.studies import Covariate
 from support.rasters import write_raster
 from support.records import ident, observation, write_zip
 from support.workspaces import configure, value

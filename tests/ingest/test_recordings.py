@@ -16,7 +16,7 @@ from idtrail.ingest.gbif.records import occurrence_rows
 from idtrail.ingest.http import Client, RefusedError
 from idtrail.ingest.inaturalist.api import Api
 from idtrail.ingest.intake import Intake
-from idtrail.settings import CHECKLISTS, Gbif
+from idtrail.settings.services import CHECKLISTS, Gbif
 from idtrail.store.pseudonyms import Pseudonyms
 from idtrail.tabular.cells import Calendar
 from support.workspaces import rows, value

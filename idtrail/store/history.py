@@ -1,0 +1,33 @@
+"""The kinds of fact that record what idtrail itself has done."""
+
+import polars as pl
+
+from idtrail.store.kind import TIME, Kind
+
+FITS = Kind(
+    "fits",
+    columns={
+        "fit_id": pl.String,
+        "study": pl.String,
+        "region": pl.String,
+        "model": pl.String,
+        "fitted_at": TIME,
+        "fingerprint": pl.String,
+        "converged": pl.Boolean,
+        "problem": pl.String,
+        "method": pl.String,
+        "records": pl.Int64,
+        "verified_records": pl.Int64,
+        "wrong_reports": pl.Int64,
+        "borrowed_records": pl.Int64,
+        "min_ess": pl.Float64,
+        "max_rhat": pl.Float64,
+        "pareto_k": pl.Float64,
+        "divergences": pl.Int64,
+        "inference_seconds": pl.Float64,
+        "seed": pl.Int64,
+    },
+    is_linked=False,
+)
+
+HISTORY = (FITS,)
