@@ -13,6 +13,7 @@ from idtrail.cli.init import init
 from idtrail.cli.options import workspace_option
 from idtrail.cli.query import query
 from idtrail.cli.run import run
+from idtrail.cli.score import score
 from idtrail.cli.simulate import simulate
 from idtrail.errors import IdtrailError
 
@@ -39,7 +40,7 @@ class _Echo(logging.Handler):
 
 @click.group(
     cls=_Commands,
-    commands=[calibrate, demo, fit, import_, init, query, run, simulate],
+    commands=[calibrate, demo, fit, import_, init, query, run, score, simulate],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @workspace_option
