@@ -11,12 +11,14 @@ import xxhash
 
 from idtrail.digest import digest
 from idtrail.errors import InputError
-from idtrail.ingest import reports
+from idtrail.ingest import reports, score_layouts
 from idtrail.ingest.gbif import files as gbif
 from idtrail.ingest.inaturalist import exports, site_export
 from idtrail.ingest.inaturalist.json_files import fetch_time, read_json
 from idtrail.ingest.intake import Intake
 from idtrail.ingest.json_stream import is_json
+from idtrail.ingest.own_tables import saved_at
+from idtrail.ingest.scores import Classifier, read_scores
 from idtrail.progress import progress
 from idtrail.store.kind import Kind
 from idtrail.store.pseudonyms import Pseudonyms
@@ -24,7 +26,7 @@ from idtrail.store.transaction import Transaction
 from idtrail.tabular.source import ZIP, Source, is_clutter
 from idtrail.tabular.tables import is_workbook, open_table
 
-type ImportAs = Literal["reports"] | None
+type ImportAs = Literal["reports", "scores"] | None
 
 _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 # What downloads and exports carry beside their data.
@@ -57,18 +59,21 @@ def find_units(path: Path) -> list[Unit]:
     return units
 
 
-def source_id(unit: Unit, import_as: ImportAs) -> str:
+def source_id(unit: Unit, import_as: ImportAs, classifier: Classifier) -> str:
     """A checksum of everything that decides what importing it would store."""
     return digest(
         [
             (_checksum(file.path, file.path.stat().st_ctime_ns), file.member)
-            + ((reports.saved_at(file.path),) if import_as else (fetch_time(file),))
+            + ((saved_at(file.path),) if import_as else (fetch_time(file),))
+            + ((classifier.fingerprint,) if import_as == "scores" else ())
             for file in unit.files
         ]
     )
 
 
-def read_unit(unit: Unit, import_as: ImportAs, source_id: str, transaction: Transaction) -> Intake:
+def read_unit(
+    unit: Unit, import_as: ImportAs, classifier: Classifier, source_id: str, transaction: Transaction
+) -> Intake:
     """Stage what it holds, with the account of its rows."""
 
     def store(kind: Kind, rows: pl.DataFrame) -> None:
@@ -80,7 +85,7 @@ def read_unit(unit: Unit, import_as: ImportAs, source_id: str, transaction: Tran
         if parts := site_export.find_parts(unit.files):
             site_export.read_site_export(parts, intake, transaction.scratch)
         else:
-            _read_file(unit.files[0], import_as, intake)
+            _read_file(unit.files[0], import_as, classifier, intake)
     if intake.rejected and not intake.rows_kept:
         [(reason, _)] = intake.rejected.most_common(1)
         raise InputError(f"{unit.files[0]} has no usable row. The commonest fault is that a row {reason}.")
@@ -105,7 +110,7 @@ def _among(files: list[Source]) -> Iterator[Unit]:
             yield Unit(unit.files, unit.doi or next((dois[each] for each in path.parents if each in dois), None))
 
 
-def _read_file(file: Source, import_as: ImportAs, intake: Intake) -> None:
+def _read_file(file: Source, import_as: ImportAs, classifier: Classifier, intake: Intake) -> None:
     head = file.head(4096)
     if head.startswith(_TIFF):
         raise InputError(f"{file} is a raster. Rasters are not imported: name it under [covariates] in idtrail.toml.")
@@ -117,12 +122,16 @@ def _read_file(file: Source, import_as: ImportAs, intake: Intake) -> None:
     table = open_table(file)
     if import_as == "reports":
         reports.read_reports(table, intake)
+    elif import_as == "scores":
+        read_scores(table, classifier, intake)
     elif gbif.is_occurrences(table):
         gbif.read_occurrences(table, intake)
     elif exports.is_export(table):
         exports.read_export(table, intake)
     elif reports.is_reports(table):
         raise InputError(f"{file} looks like a table of reported names. Import it with --as reports.")
+    elif score_layouts.is_scores(table):
+        raise InputError(f"{file} looks like a classifier's scores. Import it with --as scores.")
     else:
         starts = ", ".join(table.columns[:6])[:120]
         raise InputError(f"{file} is not {_KNOWN}. Its header starts: {starts!r}.")

@@ -25,9 +25,10 @@ class Intake:
     rows_kept: int = 0
     rejected: Counter[str] = field(default_factory=Counter)
 
-    def keep(self, kind: Kind, rows: pl.DataFrame) -> None:
-        self.rows_kept += len(rows)
-        self.advance(len(rows))
+    def keep(self, kind: Kind, rows: pl.DataFrame, from_rows: int | None = None) -> None:
+        """`from_rows` is how many of the file's rows they were made from, if not one each."""
+        self.rows_kept += from_rows or len(rows)
+        self.advance(from_rows or len(rows))
         self.store(kind, rows)
 
     def sift(self, rows: pl.DataFrame, faults: Mapping[str, pl.Expr], stated_id: pl.Expr) -> pl.DataFrame:

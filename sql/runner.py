@@ -11,7 +11,7 @@ from idtrail.database import literal, packaged_sql
 from idtrail.digest import digest
 from idtrail.errors import WorkspaceError
 from idtrail.sql.descriptions import tables
-from idtrail.store.kinds import DELETIONS, LISTINGS, OBSERVATIONS, OCCURRENCES, TAXA
+from idtrail.store.kinds import DELETIONS, LISTINGS, OBSERVATIONS, OCCURRENCES, PHOTO_SCORES, TAXA
 from idtrail.store.reading import newest, order
 
 # Each stage lists its files in order. A name under tables/ is published. One under steps/ is a temporary
@@ -21,11 +21,12 @@ STAGES = {
         gone repeated_observations merged_observations latest_observations current_observations deleted_identifications
         observations identifications photos repeated_occurrences keyed_occurrences occurrences
         gbif_taxa known_taxa taxon_names taxonomy lifted_taxa taxa
-        first_reports opinions imported_reports name_owners records experience linked verifications
+        first_reports opinions gbif_ids imported_reports name_owners records experience linked verifications
         sources rejected_rows new_changes changes
         study_taxa study_members testimony
+        imported_scores scores heads
     """,
-    "studies": "region_members study_records covariates",
+    "studies": "region_members study_records study_scores covariates",
     "fits": "fits parameters confusion_probabilities state_probabilities evaluations grid_shares",
     "status": "status",
 }
@@ -56,6 +57,7 @@ class Build:
                     replace(OCCURRENCES, key=("record_id",)), "(from keyed_occurrences where is_repeated)"
                 )
             },
+            "scores": {"newest_photo_scores": newest(PHOTO_SCORES)},
             "merged_observations": {
                 "newest_full": newest(OBSERVATIONS, f"({repeated} where identifications is not null)"),
                 "ranked_versions": f"""(

@@ -13,19 +13,30 @@ MAX_LINES = 10
 
 @click.command("import")
 @click.argument("paths", metavar="FILE...", nargs=-1, required=True, type=click.Path(path_type=Path))
-@click.option("--as", "import_as", type=click.Choice(["reports"]), help="A table of reported and verified names.")
+@click.option(
+    "--as",
+    "import_as",
+    type=click.Choice(["reports", "scores"]),
+    help="A table of reported and verified names, or of a classifier's scores.",
+)
+@click.option("--classifier", metavar="NAME", help="Whose scores they are. [default: a column, else the file's name]")
+@click.option("--classifier-version", metavar="TEXT", help="The classifier's version. [default: a column]")
+@click.option("--trained-on", metavar="FILE", help="A table of the ids of the records that it was trained on.")
 @workspace_option
-def import_(paths: tuple[Path, ...], import_as: Literal["reports"] | None) -> None:
+def import_(
+    paths: tuple[Path, ...], import_as: Literal["reports", "scores"] | None, **about_scores: str | None
+) -> None:
     """Store files or folders, and publish.
 
     Takes iNaturalist API JSON, website exports and site exports, and GBIF downloads and snapshots. What a
     file is, is told from its content. Makes the workspace if need be.
     """
+    from idtrail.cli.score_summaries import imported_scores
     from idtrail.cli.summaries import outcome_counts, unresolved_names
     from idtrail.steps.importing import import_files
 
     folder = workspace_folder()
-    results = import_files(paths, folder, import_as=import_as)
+    results = import_files(paths, folder, import_as=import_as, **about_scores)
     for result in results:
         if result.format is None and len(results) <= MAX_LINES:
             click.echo(f"{result.path}: already imported")
@@ -40,3 +51,5 @@ def import_(paths: tuple[Path, ...], import_as: Literal["reports"] | None) -> No
     click.echo(outcome_counts(folder))
     if import_as == "reports" and (unresolved := unresolved_names(folder)):
         click.echo(unresolved)
+    if import_as == "scores":
+        click.echo("\n".join(imported_scores(folder)))

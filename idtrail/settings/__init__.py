@@ -43,9 +43,10 @@ class Settings(Section):
     @model_validator(mode="after")
     def _references_resolve(self) -> Self:
         for name in self.covariates:
-            if not re.fullmatch(r"[A-Za-z]\w*", name) or name.lower() in RESERVED_NAMES:
+            if not re.fullmatch(r"(?!(?i:score_))[A-Za-z]\w*", name) or name.lower() in RESERVED_NAMES:
                 raise ValueError(
-                    f'covariates.{name}: use letters, digits and "_", and none of {", ".join(sorted(RESERVED_NAMES))}'
+                    f'covariates.{name}: use letters, digits and "_", and none of '
+                    f"{', '.join(sorted(RESERVED_NAMES))} or score_..."
                 )
         for name, study in self.studies.items():
             for key in ("regions", "covariates"):

@@ -10,7 +10,19 @@ from idtrail.settings.section import Section, suggest
 MAX_STATES = 200
 # Columns of the table that a study's model is fitted to, which a covariate would overwrite.
 RESERVED_NAMES = frozenset(
-    {"experience", "latitude", "longitude", "record_id", "reported", "revised", "revised_alone", "verified", "votes"}
+    {
+        "experience",
+        "fold",
+        "observer",
+        "latitude",
+        "longitude",
+        "record_id",
+        "reported",
+        "revised",
+        "revised_alone",
+        "verified",
+        "votes",
+    }
 )
 
 
@@ -66,6 +78,8 @@ class Study(Section):
         "pooled"
     )
     priors: Literal["default", "paper"] = "default"
+    classifier: str | None = None
+    classifier_version: str | None = None
     experience_cap: PositiveInt = 10
     min_age_days: float = Field(default=14, ge=0)
     grid_cells: int = Field(default=5_000, ge=0, le=1_000_000)
@@ -85,6 +99,8 @@ class Study(Section):
                 raise ValueError(f'state "{inner[0]}" lies inside state "{outer}"; keep one of them')
         if self.model == "pooled" and self.priors == "paper":
             raise ValueError('the paper has no priors for the pooled model; name another, such as model = "variable"')
+        if self.classifier_version and not self.classifier:
+            raise ValueError("classifier_version needs a classifier")
         if self.years and self.years[0] > self.years[1]:
             raise ValueError(f"years must be [first, last], not {list(self.years)}")
         named = [*self.states, *filter(None, [self.target_group])]

@@ -9,6 +9,7 @@ from idtrail import modeling
 from idtrail.digest import digest
 from idtrail.ingest.coverage import awaits_pull
 from idtrail.ingest.layers import locate
+from idtrail.steps.fit_scores import choose_classifier, observer_folds, with_scores
 from idtrail.steps.querying import query
 from idtrail.workspace import Workspace
 
@@ -21,6 +22,8 @@ class FitInputs:
     records: pl.DataFrame
     grid: pl.DataFrame
     experience_cap: int
+    # The name and version of the classifier whose scores the records have.
+    classifier: dict[str, str] | None = None
 
     @property
     def description(self) -> dict[str, object]:
@@ -29,6 +32,7 @@ class FitInputs:
         return {name: xxhash.xxh3_128_hexdigest(table.write_csv().encode()) for name, table in tables.items()} | {
             "model": self.spec,
             "experience_cap": self.experience_cap,
+            "scores": self.classifier,
             "engine": modeling.engine_version(),
         }
 
@@ -40,6 +44,7 @@ class FitInputs:
 def fit_inputs(workspace: Workspace, name: str, region: str) -> FitInputs:
     """A covariate that is not usable is null in the records."""
     study = workspace.settings.studies[name]
+    classifier = choose_classifier(workspace, name, region)
     spec = modeling.ModelSpec(
         model=study.model,
         ecology=" + ".join(study.covariates),
@@ -56,16 +61,18 @@ def fit_inputs(workspace: Workspace, name: str, region: str) -> FitInputs:
     )
     records = query(
         f"""
-        select record_id, reported_label as reported, verified_state as verified, experience
+        select record_id, reported_label as reported, verified_state as verified, experience, observer
             {_TESTIMONY if study.model == "pooled" else ""} {columns}
-        from study_records {joins}
+        from study_records join (select record_id, observer from verifications) using (record_id) {joins}
         where study = ? and region = ? and left_out is null
         order by record_id
         """,
         workspace,
         [*study.covariates, name, region],
     )
-    return FitInputs(spec, records, _grid(workspace, name, region), study.experience_cap)
+    records = records.with_columns(observer_folds(records, study)).drop("observer")
+    records = with_scores(records, workspace, name, classifier)
+    return FitInputs(spec, records, _grid(workspace, name, region), study.experience_cap, classifier)
 
 
 def borrowed_counts(workspace: Workspace, name: str, region: str, spec: modeling.ModelSpec) -> pl.DataFrame | None:

@@ -10,6 +10,7 @@ import polars as pl
 
 from idtrail.errors import InputError
 from idtrail.ingest.files import ImportAs, find_units, read_unit, source_id
+from idtrail.ingest.scores import Classifier
 from idtrail.steps.link_inputs import input_files
 from idtrail.steps.publishing import commit_and_publish
 from idtrail.store.kinds import SOURCES
@@ -31,13 +32,20 @@ def import_files(
     workspace: Workspace | str | Path = ".",
     *,
     import_as: ImportAs = None,
+    classifier: str | None = None,
+    classifier_version: str | None = None,
+    trained_on: str | Path | None = None,
 ) -> list[Imported]:
     """Store files, archives or folders and publish, making the workspace if need be.
 
-    All are stored or none is: if one cannot be read, the workspace stays as it was.
+    All are stored or none is: if one cannot be read, the workspace stays as it was. The last three
+    arguments describe scores: whose they are, and a table of the records that the classifier was trained on.
     """
-    if import_as not in (None, "reports"):
-        raise InputError(f'Cannot import as "{import_as}". Use "reports", or nothing to go by the content.')
+    if import_as not in (None, "reports", "scores"):
+        raise InputError(f'Cannot import as "{import_as}". Use "reports", "scores", or nothing to go by the content.')
+    if import_as != "scores" and (classifier or classifier_version or trained_on):
+        raise InputError("A classifier, its version and its training records describe scores. Add --as scores.")
+    stated = Classifier.stated(classifier, classifier_version, trained_on)
     files = [Path(paths)] if isinstance(paths, str | Path) else [Path(path) for path in paths]
     with _opened_or_made(workspace) as opened:
         input_files(opened)
@@ -45,12 +53,12 @@ def import_files(
             known = _known_sources(opened)
             results = []
             for unit in [unit for path in files for unit in find_units(path)]:
-                checksum = source_id(unit, import_as)
+                checksum = source_id(unit, import_as, stated)
                 if checksum in known:
                     results.append(Imported(unit.path))
                     continue
                 known.add(checksum)
-                intake = read_unit(unit, import_as, checksum, staged)
+                intake = read_unit(unit, import_as, stated, checksum, staged)
                 results.append(Imported(unit.path, intake.format, intake.rows_kept, dict(intake.rejected)))
             commit_and_publish(staged)
     return results

@@ -126,6 +126,55 @@ REPORTS = Kind(
     },
 )
 
+_CLASSIFIER: dict[str, Any] = {"classifier": pl.String, "classifier_version": pl.String}
+_SCORE_LIST = pl.List(pl.Struct({"name": pl.String, "score": pl.Float64}))
+
+# All that one classifier says of one record. `updated_at` is when the file was last saved.
+SCORES = Kind(
+    "scores",
+    key=(*_CLASSIFIER, "gbif_id", "observation_id"),
+    columns={
+        **_CLASSIFIER,
+        "gbif_id": pl.Int64,
+        "observation_id": pl.Int64,
+        **_PROVENANCE,
+        "scores": _SCORE_LIST,
+        "was_trained_on": pl.Boolean,
+    },
+)
+
+# What a study's head says of a record. A row with no scores withdraws the earlier ones.
+PHOTO_SCORES = Kind(
+    "photo_scores",
+    key=("study", "observation_id"),
+    columns={
+        "study": pl.String,
+        "observation_id": pl.Int64,
+        "scored_at": TIME,
+        **_CLASSIFIER,
+        "fold": pl.Int64,
+        "photo_ids": pl.List(pl.Int64),
+        "scores": _SCORE_LIST,
+    },
+    newest_first="scored_at desc",
+    keeps_versions=False,
+)
+
+# One training of a study's heads. `recipe` is the fingerprint of all that must stay the same for them to be used.
+HEADS = Kind(
+    "heads",
+    columns={
+        "study": pl.String,
+        **_CLASSIFIER,
+        "trained_at": TIME,
+        "recipe": pl.String,
+        "parameters": pl.Binary,
+        "trained_on": pl.List(pl.Struct({"observation_id": pl.Int64, "fold": pl.Int64})),
+        "unlearnt_states": pl.List(pl.String),
+        **dict.fromkeys(("accuracy", "log_loss", "calibration_error"), pl.Float64),
+    },
+)
+
 # Which items a service lists for a search of ours (a scope), so that one that leaves is noticed.
 LISTINGS = Kind(
     "listings",
@@ -195,6 +244,9 @@ KINDS = {
         TAXA,
         OCCURRENCES,
         REPORTS,
+        SCORES,
+        PHOTO_SCORES,
+        HEADS,
         LISTINGS,
         DELETIONS,
         LOOKUPS,

@@ -15,6 +15,7 @@ from idtrail.store.manifest import Manifest
 from idtrail.workspace import Workspace
 
 _SQL_TYPES: dict[Any, str] = {
+    pl.Binary: "blob",
     pl.Boolean: "boolean",
     pl.Date: "date",
     pl.Datetime: "timestamptz",

@@ -1,13 +1,5 @@
 -- For each record, the names that a centre's own table gives it, resolved and lifted to species.
-with gbif_ids as (
-    -- Any id that a record has ever had, since GBIF's can change.
-    select distinct on (gbif_id) gbif_id, record_id, observation_id
-    from keyed_occurrences
-    semi join stored_reports using (gbif_id)
-    order by gbif_id, updated_at desc nulls last, record_id
-),
-
-keyed as (
+with keyed as (
     select
         coalesce('inat:' || reports.observation_id, gbif_ids.record_id, 'gbif:' || gbif_id) as record_id,
         coalesce(reports.observation_id, gbif_ids.observation_id) as observation_id,

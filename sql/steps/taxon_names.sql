@@ -4,6 +4,7 @@ with stated as (
     union select unnest(higher_names) from known_taxa
     union select name from known_taxa where lineage is null
     union select unnest([reported_name, verified_name]) from stored_reports
+    union select unnest(scores).name from stored_scores
     union select state from study_states
 ),
 
