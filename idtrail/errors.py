@@ -27,3 +27,12 @@ class FitError(IdtrailError):
 
 class TooFewRecordsError(FitError):
     """The records are sound, but too few or too uniform to fit."""
+
+
+class WorkerError(IdtrailError):
+    """A job ran out of time, or lost the process or machine that ran it. Another try may succeed."""
+
+
+def explain(error: Exception) -> str:
+    """An expected failure's message, or an unexpected one's with its kind."""
+    return str(error) if isinstance(error, IdtrailError) else " ".join(f"{type(error).__name__}: {error}".split())

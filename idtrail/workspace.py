@@ -14,10 +14,12 @@ from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self
 
+import msgspec
 from filelock import FileLock, Timeout
 
 from idtrail.errors import WorkspaceError
 from idtrail.files import replacing
+from idtrail.store.journal import Journal
 from idtrail.store.manifest import Manifest, read_manifest, write_manifest
 
 if TYPE_CHECKING:
@@ -92,6 +94,9 @@ class Workspace:
 
         return load_settings(self.settings_path)
 
+    def study_regions(self) -> list[tuple[str, str]]:
+        return [(name, region) for name, study in self.settings.studies.items() for region in study.regions]
+
     def manifest(self) -> Manifest:
         path = self.store / "manifest.json"
         if path.exists():
@@ -100,6 +105,22 @@ class Workspace:
             raise WorkspaceError(f"{path} is missing, though there are stored batches. Restore it from a copy.")
         return Manifest()
 
+    def journal(self) -> Journal:
+        """One that is lost or damaged reads as if nothing had run, and the next run writes it afresh."""
+        try:
+            return msgspec.json.decode((self.store / "journal.json").read_bytes(), type=Journal)
+        except (FileNotFoundError, msgspec.DecodeError):
+            return Journal()
+
+    @contextmanager
+    def noting(self) -> Iterator[Journal]:
+        """Yield the journal to edit. It is written on a clean exit."""
+        with self.lock("commit"):
+            journal = self.journal()
+            yield journal
+            with replacing(self.store / "journal.json") as partial:
+                partial.write_bytes(msgspec.json.encode(journal))
+
     def pseudonym_key(self) -> bytes:
         self._prepare()
         path = self.store / "pseudonym.key"
@@ -107,7 +128,7 @@ class Workspace:
             raise WorkspaceError(f"{path} is missing, so observers could not be recognised. Restore it from a copy.")
         return path.read_bytes()
 
-    def lock(self, job: Literal["commit", "pull", "publish", "refit"]) -> FileLock:
+    def lock(self, job: Literal["commit", "pull", "publish", "run", "serve"]) -> FileLock:
         """A lock that dies with its process. Only `commit` guards data; the rest stop work being doubled."""
         return FileLock(self.store / "locks" / job)
 

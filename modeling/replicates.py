@@ -1,11 +1,8 @@
 """Run many independent jobs side by side, keeping each result so that a stopped run can be resumed."""
 
 import json
-import multiprocessing
-import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +12,7 @@ from idtrail.digest import digest
 from idtrail.files import replacing
 from idtrail.modeling.version import engine_version
 from idtrail.progress import progress
+from idtrail.workers import Workers
 
 type Job = Mapping[str, Any]
 
@@ -48,11 +46,6 @@ def run_replicates(
     return pl.DataFrame(rows, infer_schema_length=None)
 
 
-@contextmanager
-def local_workers(count: int | None = None) -> Iterator[Executor]:
+def local_workers(count: int | None = None) -> Executor:
     """Processes that are reused between jobs: by default, one for each core. One worker needs no process."""
-    count = count or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count())
-    # Forking after Polars has started its threads can deadlock.
-    spawn = multiprocessing.get_context("spawn")
-    with ThreadPoolExecutor(1) if count == 1 else ProcessPoolExecutor(count, mp_context=spawn) as executor:
-        yield executor
+    return ThreadPoolExecutor(1) if count == 1 else Workers(count)

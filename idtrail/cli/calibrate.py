@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from idtrail.cli.fit import echo_table
+from idtrail.cli.options import workspace_folder, workspace_option
 from idtrail.modeling import MODELS, PAPER_MODELS, PRIORS, REGIMES
 
 
@@ -19,17 +20,24 @@ from idtrail.modeling import MODELS, PAPER_MODELS, PRIORS, REGIMES
 @click.option("--priors", type=click.Choice(PRIORS), default="paper", help="`pooled` always has its own.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="Seed for the whole study.")
 @click.option("--workers", type=click.IntRange(min=1), help="Processes to fit in.  [default: one a core]")
-def calibrate(out: Path, workers: int | None, **design: Any) -> None:
+@click.option("--scheduler", metavar="ADDRESS", help="A Dask scheduler.  [default: the workspace's, if in one]")
+@workspace_option
+def calibrate(out: Path, workers: int | None, scheduler: str | None, **design: Any) -> None:
     """Fit each model to many simulated data sets, and measure bias, coverage and prediction.
 
     Finished fits are kept, so the same command resumes a stopped study.
     """
     from idtrail import modeling
+    from idtrail.cluster import open_workers
     from idtrail.modeling.misclassification.figures import write_figures
     from idtrail.tabular import write_table
+    from idtrail.workspace import SETTINGS_FILE, Workspace
 
-    modeling.compile_models()
-    with modeling.local_workers(workers) as executor:
+    if scheduler is None and (workspace_folder() / SETTINGS_FILE).exists():
+        scheduler = Workspace.open(workspace_folder()).settings.operations.dask_scheduler
+    if not scheduler:
+        modeling.compile_models()
+    with open_workers(workers, scheduler) if scheduler else modeling.local_workers(workers) as executor:
         study = modeling.calibrate(out / "replicates", executor, **design)
     for name, table in (("fits", study.fits), ("scores", study.scores), ("parameters", study.parameters)):
         write_table(table, out / f"{name}.parquet")

@@ -53,6 +53,7 @@ def run_lines(run: "Run", folder: Path) -> list[str]:
     for study in dict.fromkeys(study for study, _, _ in left_out):
         reasons = ", ".join(f"{count:,} {reason}" for name, reason, count in left_out if name == study)
         lines.append(f"Left out of {study}: {reasons}")
+    lines += run.scored.lines
     for refit in run.refits:
         detail = refit.detail if refit.status != "failed" else ""
         if refit.status in ("fitted", "unchanged"):

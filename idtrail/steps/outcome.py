@@ -4,35 +4,29 @@ from dataclasses import dataclass, field
 
 from idtrail.errors import IdtrailError
 from idtrail.ingest.pull import Pull
-from idtrail.steps.refitting import Refit
+from idtrail.steps.scoring import Scored
+from idtrail.store.journal import Refit
 
 
 @dataclass
 class Run:
-    pull: Pull
-    was_rebuilt: bool = False
+    pull: Pull = field(default_factory=Pull)
+    scored: Scored = field(default_factory=Scored)
     refits: list[Refit] = field(default_factory=list)
+    # Whether any table but `status` changed.
+    was_rebuilt: bool = False
     # What stopped every refit.
     problem: str | None = None
 
     @property
-    def problems(self) -> list[str]:
-        if general := self.pull.problem or self.problem:
-            return [general, *self._regional_problems]
-        return self._regional_problems
+    def general_problems(self) -> list[str]:
+        return [*filter(None, [self.pull.problem or self.problem]), *self.scored.problems]
 
     @property
-    def _regional_problems(self) -> list[str]:
-        problems = [(pull.study, pull.region, pull.problem) for pull in self.pull.regions if pull.problem]
-        problems += [(refit.study, refit.region, refit.detail) for refit in self.refits if refit.status == "failed"]
-        return [f"{study} in {region}: {problem}" for study, region, problem in problems]
-
-    def held_back(self, study: str, region: str) -> Refit | None:
-        """A region whose pull went wrong keeps the fit that it has."""
-        for pull in self.pull.regions:
-            if (pull.study, pull.region) == (study, region) and pull.problem:
-                return Refit(study, region, "waiting", "its pull did not succeed")
-        return None
+    def problems(self) -> list[str]:
+        regional = [(pull.study, pull.region, pull.problem) for pull in self.pull.regions if pull.problem]
+        regional += [(refit.study, refit.region, refit.detail) for refit in self.refits if refit.status == "failed"]
+        return [*self.general_problems, *(f"{study} in {region}: {problem}" for study, region, problem in regional)]
 
 
 class RunFailedError(IdtrailError):

@@ -14,6 +14,7 @@ from idtrail.files import move_durably
 from idtrail.progress import progress
 from idtrail.sql import Build, sql_version, step_count
 from idtrail.steps.link_inputs import LinkInputs, input_files
+from idtrail.steps.status import RegionStatus, read_status, status_table
 from idtrail.store.compaction import compact
 from idtrail.store.kinds import CHANGES
 from idtrail.store.manifest import Attempt, Manifest
@@ -30,18 +31,32 @@ def publish(workspace: Workspace | str | Path = ".") -> bool:
         return commit_and_publish(staged)
 
 
-def commit_and_publish(staged: Transaction) -> bool:
-    """Commit staged rows together with a database that shows them. If building fails, nothing changes."""
+def publish_status(workspace: Workspace, status: list[RegionStatus]) -> bool:
+    """Put this status, and any new fits, in the database that there is. Nothing is linked."""
+    if not workspace.own_database_path.exists():
+        return False
+    with transaction(workspace) as staged:
+        return commit_and_publish(staged, status)
+
+
+def commit_and_publish(staged: Transaction, final_status: list[RegionStatus] | None = None) -> bool:
+    """Commit staged rows together with a database that shows them. If building fails, nothing changes.
+
+    Returns whether more than the status changed. Only a run's final status is worth a new database by itself.
+    """
     workspace = staged.workspace
     with workspace.lock("publish"):
         _finish_swap(workspace)
         manifest = staged.preview()
         has_database = workspace.own_database_path.exists()
-        linked_from = _link_fingerprint(workspace, manifest.revision)
+        linked_from = _link_fingerprint(workspace, manifest.revision) if final_status is None else manifest.linked_from
         must_link = not has_database or linked_from != manifest.linked_from
         published = published_fits(workspace, manifest)
-        fitted_from = digest([published, sum(batch.rows for batch in manifest.batches if batch.kind == "fits")])
-        if not must_link and fitted_from == manifest.fitted_from:
+        status = final_status or read_status(workspace)
+        fit_rows = sum(batch.rows for batch in manifest.batches if batch.kind == "fits")
+        fitted_from = digest([published, fit_rows, [(row.fit_id, row.stale_reason) for row in status if row.fit_id]])
+        has_news = must_link or fitted_from != manifest.fitted_from
+        if not has_news and not final_status:
             return False
 
         built = staged.scratch / "built.duckdb"
@@ -50,8 +65,11 @@ def commit_and_publish(staged: Transaction) -> bool:
         with reading(workspace, manifest, staged.scratch) as db:
             build, inputs = Build(db, built), LinkInputs(workspace, db, staged.scratch)
             changes = _link(build, inputs, db, staged, manifest) if must_link else 0
-            inputs.define_fits(published)
-            build.run("fits", lambda _: None)
+            inputs.define("region_status", status_table(status))
+            if has_news:
+                inputs.define_fits(published)
+                build.run("fits", lambda _: None)
+            build.run("status", lambda _: None)
             build.close()
 
         database_id = uuid.uuid4().hex
@@ -71,14 +89,14 @@ def commit_and_publish(staged: Transaction) -> bool:
             raise
         _finish_swap(workspace, copy)
         compact(workspace)
-        return True
+        return has_news
 
 
 def published_fits(workspace: Workspace, manifest: Manifest) -> list[Attempt]:
-    """The latest converged fit of each study and region that the settings still name."""
+    """The latest good fit of each study and region that the settings still name."""
     studies = workspace.settings.studies
-    latest = {(fit.study, fit.region): fit for fit in manifest.fits if not fit.failed}
-    return [fit for (study, region), fit in latest.items() if study in studies and region in studies[study].regions]
+    good = manifest.good_fits().values()
+    return [fit for fit in good if fit.study in studies and fit.region in studies[fit.study].regions]
 
 
 def _link(

@@ -1,158 +1,165 @@
-"""Refitting a study in a region when its fingerprint has changed."""
+"""Refitting the regions that are due, side by side. Workers compute, and only this process writes."""
 
-import difflib
 import re
 import uuid
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
+from contextvars import copy_context
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
-from typing import Literal, cast
 
 import msgspec
 import polars as pl
 from msgspec.structs import asdict, replace
 
-from idtrail import modeling
-from idtrail.errors import FitError, InputError, SettingsError, TooFewRecordsError
+from idtrail.cluster import open_workers
+from idtrail.digest import digest
+from idtrail.errors import FitError, IdtrailError, InputError, TooFewRecordsError, explain
 from idtrail.files import move_durably
 from idtrail.ingest.coverage import awaits_pull
-from idtrail.ingest.layers import locate
-from idtrail.progress import log
-from idtrail.steps.fit_inputs import FitInputs, borrowed_counts, fit_inputs
+from idtrail.progress import log, progress
+from idtrail.steps.fit_inputs import borrowed_counts, fit_inputs
+from idtrail.steps.fit_job import FitJob, Fitted
+from idtrail.steps.gates import objection
 from idtrail.steps.publishing import publish
-from idtrail.steps.querying import query
+from idtrail.steps.running import running
+from idtrail.steps.study_checks import check_studies
+from idtrail.steps.triggers import is_due, settings_digest
 from idtrail.store.history import FITS
+from idtrail.store.journal import Refit, RefitStatus
 from idtrail.store.manifest import Attempt
-from idtrail.store.results import RESULTS
 from idtrail.store.transaction import transaction
+from idtrail.workers import Workers
 from idtrail.workspace import Workspace
 
-# In standard deviations of what the other regions tell this one.
-MAX_BORROWED_SHIFT = 0.25
 
-type Status = Literal["fitted", "unchanged", "too few records", "waiting", "failed"]
-
-
-@dataclass(frozen=True)
-class Refit:
-    study: str
-    region: str
-    status: Status
-    detail: str = ""
-    fit_id: str | None = None
-
-
-def refit(workspace: Workspace | str | Path = ".") -> list[Refit]:
-    """Link if need be, refit every region whose records or settings changed, and publish."""
+def refit(workspace: Workspace | str | Path = ".", *, force: bool = False) -> list[Refit]:
+    """Link if need be, refit the regions that are due, or with `force` all that can be, and publish."""
     workspace = Workspace.open(workspace)
-    publish(workspace)
+    with running(workspace) as run:
+        publish(workspace)
+        with workers_of(workspace) as workers:
+            run.refits = refit_regions(workspace, workspace.study_regions(), workers, refit_region, force=force)
+    return run.refits
+
+
+@contextmanager
+def workers_of(workspace: Workspace, client: str = "distributed:Client") -> Iterator[Workers]:
+    operations = workspace.settings.operations
+    with open_workers(operations.workers, operations.dask_scheduler, client) as workers:
+        yield workers
+
+
+def refit_regions(
+    workspace: Workspace,
+    regions: Sequence[tuple[str, str]],
+    workers: Workers,
+    step: Callable[[Workspace, str, str, Workers, bool], Refit],
+    *,
+    force: bool = False,
+) -> list[Refit]:
+    """Give each region to `step`, which is `refit_region` or a task made of it. The caller is `running`.
+
+    There are as many threads as workers, so only that many regions' records are in memory at once.
+    """
     check_studies(workspace)
-    results = [refit_region(workspace, study, region) for study, region in study_regions(workspace)]
-    publish(workspace)
-    return results
+    with ThreadPoolExecutor(workers.count) as threads, progress("Refitting", len(regions), "regions") as advance:
+        steps = [partial(step, workspace, study, region, workers, force) for study, region in regions]
+        futures = [threads.submit(copy_context().run, each) for each in steps]
+        try:
+            for _ in as_completed(futures):
+                advance(1)
+        except BaseException:
+            threads.shutdown(wait=False, cancel_futures=True)
+            workers.stop()
+            raise
+    return [future.result() for future in futures]
 
 
-def study_regions(workspace: Workspace) -> list[tuple[str, str]]:
-    return [(name, region) for name, study in workspace.settings.studies.items() for region in study.regions]
+def refit_region(workspace: Workspace, study: str, region: str, workers: Workers, force: bool = False) -> Refit:
+    """Fit one region from the published tables if it is due. Whatever goes wrong stays in its outcome."""
+    try:
+        outcome = _excuse(workspace, study, region) or _refit_if_due(workspace, study, region, workers, force)
+    except Exception as error:
+        log.debug("%s in %s failed", study, region, exc_info=True)
+        outcome = Refit(study, region, "failed", explain(error))
+    with workspace.noting() as journal:
+        notes = journal.of(study, region)
+        notes.refit, notes.checked_at = outcome, datetime.now(UTC)
+    return outcome
 
 
-def check_studies(workspace: Workspace) -> None:
-    """Refuse to fit with a raster that is not here, or a state that looks misspelt: both would pass unnoticed."""
-    for name, study in workspace.settings.studies.items():
-        for covariate in study.covariates:
-            if not (layer := locate(workspace, covariate)).path.exists():
-                raise SettingsError(
-                    f"covariates.{covariate}: {layer.url} has not been downloaded yet. "
-                    "Run without --no-pull, or set `raster` to a local GeoTIFF."
-                )
-        known = query(_KNOWN_NAMES, workspace, [name]).to_series().drop_nulls()
-        for state in set(study.states).difference(known, study.inaturalist_ids):
-            # A state may simply not have been seen yet. One that nearly matches a stored name is a slip.
-            if close := difflib.get_close_matches(state, set(known).difference(study.states), n=1, cutoff=0.9):
-                raise SettingsError(
-                    f'studies.{name}.states: no stored record or taxon is named "{state}". Did you mean "{close[0]}"? '
-                    "If not, run once without --no-pull, or give its id under inaturalist_ids."
-                )
+def _excuse(workspace: Workspace, study: str, region: str) -> Refit | None:
+    if region in workspace.settings.operations.paused_regions:
+        return Refit(study, region, "paused", "it is among paused_regions")
+    if awaits_pull(workspace, study, region):
+        return Refit(study, region, "waiting", "it has not been pulled in full yet")
+    if workspace.journal().of(study, region).is_held_back:
+        return Refit(study, region, "waiting", "its pull did not succeed")
+    return None
 
 
-_KNOWN_NAMES = """
-    select name from taxa
-    union select unnest([reported_name, accepted_name, shown_name]) from verifications
-    union select unnest([reported_label, verified_state]) from study_records where study = ?
-"""
+def _refit_if_due(workspace: Workspace, study: str, region: str, workers: Workers, force: bool) -> Refit:
+    inputs = fit_inputs(workspace, study, region)
+    borrowed = borrowed_counts(workspace, study, region, inputs.spec)
+    job = FitJob(inputs.spec, inputs.records, borrowed, inputs.grid, inputs.experience_cap)
+    description = inputs.description
+    settings = settings_digest(workspace.settings, study, region, description)
+    planned = Attempt(study, region, digest(description), settings, datetime.now(UTC))
+    last = workspace.manifest().last_attempt(study, region)
+    due, reason = (True, "it was asked for") if force else is_due(workspace, last, planned, job)
+    if last and not due:
+        return _outcome(last, "not due" if reason else "unchanged", reason)
+
+    log.info("Fitting %s in %s: %s records", study, region, f"{len(job.records):,}")
+    for each in (job, job.safer()):
+        attempt, fitted = _try(planned, each, workers, 60 * workspace.settings.operations.fit_minutes)
+        will_retry = attempt.failed and attempt.is_final and not each.is_retry
+        attempt = replace(attempt, is_final=attempt.is_final and not will_retry)
+        _commit(workspace, attempt, fitted, description | {"reason": reason, "is_retry": each.is_retry})
+        if not will_retry:
+            break
+        log.info("Fitting %s in %s again, with safer sampling. %s", study, region, attempt.problem)
+    return _outcome(attempt, "fitted", reason)
 
 
-def refit_region(workspace: Workspace, name: str, region: str) -> Refit:
-    """Fit one region from the published tables, unless that exact fit was tried before. It is not yet published."""
-    if awaits_pull(workspace, name, region):
-        return Refit(name, region, "waiting", "it has not been pulled in full yet")
-    with workspace.lock("refit"):
-        inputs = fit_inputs(workspace, name, region)
-        borrowed = borrowed_counts(workspace, name, region, inputs.spec)
-        attempt = Attempt(name, region, inputs.fingerprint)
-        last = next((each for each in workspace.manifest().attempts if each.is_of(attempt)), None)
-        if last and last.fingerprint == attempt.fingerprint and not _has_moved(workspace, last, borrowed, inputs):
-            return _outcome(last, "unchanged")
-        log.info("Fitting %s in %s: %s records", name, region, f"{len(inputs.records):,}")
-        return _outcome(_fit(workspace, attempt, inputs, borrowed), "fitted")
+def _try(attempt: Attempt, job: FitJob, workers: Workers, seconds: float) -> tuple[Attempt, Fitted | None]:
+    """A fit that met a gate has failed for good. One that an error cut short is tried again by the next run."""
+    if job.records.is_empty():
+        return replace(attempt, problem="It has no records to fit. The table study_records says why."), None
+    try:
+        fitted = workers.call(job, seconds)
+    except TooFewRecordsError as error:
+        return replace(attempt, problem=str(error)), None
+    except (FitError, InputError) as error:
+        return replace(attempt, problem=str(error), failed=True, is_final=not job.is_retry), None
+    except IdtrailError as error:
+        return replace(attempt, problem=str(error), failed=True, is_final=False), None
+    now, problem = datetime.now(UTC), objection(fitted.figures)
+    slug = re.sub(r"\W+", "_", f"{attempt.study}_{attempt.region}", flags=re.ASCII)[:60]
+    fit_id = f"{slug}-{now:%Y%m%d}-{uuid.uuid4().hex[:12]}"
+    return replace(attempt, made_at=now, fit_id=fit_id, problem=problem, failed=bool(problem)), fitted
 
 
-def _has_moved(workspace: Workspace, last: Attempt, borrowed: pl.DataFrame | None, inputs: FitInputs) -> bool:
-    """Other regions change every night. Only a change that would show in this one's estimates calls for a refit."""
-    if borrowed is None or last.fit_id is None:
-        return False
-    before = pl.read_parquet((workspace.fits / last.fit_id / "borrowed.parquet").read_bytes())
-    return not before.equals(borrowed) and modeling.borrowed_shift(before, borrowed, inputs.spec) > MAX_BORROWED_SHIFT
-
-
-def _fit(workspace: Workspace, attempt: Attempt, inputs: FitInputs, borrowed: pl.DataFrame | None) -> Attempt:
+def _commit(workspace: Workspace, attempt: Attempt, fitted: Fitted | None, made_from: dict[str, object]) -> None:
     with transaction(workspace) as staged:
         folder = staged.scratch / "fit"
-        try:
-            if inputs.records.is_empty():
-                raise TooFewRecordsError(
-                    "It has no records to fit. The table study_records says why any were left out."
-                )
-            fit = modeling.fit_misclassification(inputs.records, inputs.spec, borrowed=borrowed)
-            _write(fit, folder, inputs, borrowed)
-        except (FitError, InputError) as error:
-            attempt = replace(attempt, problem=str(error), failed=not isinstance(error, TooFewRecordsError))
-        else:
-            now = datetime.now(UTC)
-            slug = re.sub(r"\W+", "_", f"{attempt.study}_{attempt.region}", flags=re.ASCII)[:60]
-            fit_id = f"{slug}-{now:%Y%m%d}-{uuid.uuid4().hex[:12]}"
-            attempt = replace(
-                attempt, fit_id=fit_id, problem=fit.summary["problem"], failed=not fit.summary["converged"]
-            )
-            made_from = msgspec.json.encode(inputs.description | asdict(attempt))
-            (folder / "inputs.json").write_bytes(msgspec.json.format(made_from))
-            row = fit.summary | asdict(attempt) | {"model": inputs.spec.model, "fitted_at": now}
+        if fitted:
+            documents = {"inputs.json": made_from | asdict(attempt), "summary.json": fitted.figures}
+            written = {name: msgspec.json.format(msgspec.json.encode(each)) for name, each in documents.items()}
+            folder.mkdir()
+            for name, content in (fitted.files | written).items():
+                (folder / name).write_bytes(content)
+            row = made_from | fitted.figures | asdict(attempt)
+            row |= {"model": fitted.figures["spec"]["model"], "fitted_at": attempt.made_at}
             staged.add(FITS, pl.DataFrame([{column: row.get(column) for column in FITS.columns}], FITS.columns))
-
         with staged.committing() as manifest:
             manifest.attempts = [other for other in manifest.attempts if not other.is_of(attempt)] + [attempt]
             if attempt.fit_id:
                 move_durably(folder, workspace.fits / attempt.fit_id)
                 manifest.fits = _without_old([*manifest.fits, attempt], attempt, workspace.settings.keep_fits)
-    return attempt
-
-
-def _write(fit: "modeling.Fit", folder: Path, inputs: FitInputs, borrowed: pl.DataFrame | None) -> None:
-    fit.write(folder)
-    records = inputs.records
-    most = min(inputs.experience_cap, cast("int", records["experience"].max() or 1))
-    results = {
-        "confusion": fit.confusion(pl.DataFrame({"experience": range(1, most + 1)})),
-        "states": fit.predictions.with_columns(record_id=records["record_id"].gather(fit.predictions["row"])),
-        "grid": pl.DataFrame(schema=RESULTS["grid"]),
-    }
-    if len(inputs.grid):
-        shares = modeling.predict_shares(fit, inputs.grid)
-        results["grid"] = shares.hstack(inputs.grid.select("longitude", "latitude")[shares["row"]])
-    tables = {name: table.select(list(RESULTS[name])).cast(pl.Schema(RESULTS[name])) for name, table in results.items()}
-    for name, table in (tables | {"records": records, "borrowed": borrowed}).items():
-        if table is not None:
-            table.write_parquet(folder / f"{name}.parquet")
 
 
 def _without_old(fits: list[Attempt], latest: Attempt, keep: int) -> list[Attempt]:
@@ -162,6 +169,6 @@ def _without_old(fits: list[Attempt], latest: Attempt, keep: int) -> list[Attemp
     return [fit for fit in fits if fit in kept or not fit.is_of(latest)]
 
 
-def _outcome(attempt: Attempt, success: Status) -> Refit:
-    status: Status = "failed" if attempt.failed else success if attempt.fit_id else "too few records"
-    return Refit(attempt.study, attempt.region, status, attempt.problem or "", attempt.fit_id)
+def _outcome(attempt: Attempt, success: RefitStatus, reason: str) -> Refit:
+    status: RefitStatus = "failed" if attempt.failed else success if attempt.fit_id else "too few records"
+    return Refit(attempt.study, attempt.region, status, attempt.problem or reason, attempt.fit_id)

@@ -1,5 +1,6 @@
 """The one file that says what a workspace holds. A fact exists once the manifest names its batch."""
 
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +24,14 @@ class Attempt(msgspec.Struct, frozen=True):
     study: str
     region: str
     fingerprint: str
+    # A digest of the fingerprint's other parts than the records, and of the settings that select those.
+    settings: str
+    made_at: datetime
     fit_id: str | None = None
     problem: str | None = None
     failed: bool = False
+    # False if the same inputs might do better another time, as after a time-out.
+    is_final: bool = True
 
     def is_of(self, other: "Attempt") -> bool:
         """Whether both are of the same study and region."""
@@ -47,6 +53,13 @@ class Manifest(msgspec.Struct):
     linked_from: str | None = None
     fitted_from: str | None = None
     refreshes: int = 0
+
+    def last_attempt(self, study: str, region: str) -> Attempt | None:
+        return next((each for each in self.attempts if (each.study, each.region) == (study, region)), None)
+
+    def good_fits(self) -> dict[tuple[str, str], Attempt]:
+        """The latest fit that passed the gates, by study and region."""
+        return {(fit.study, fit.region): fit for fit in self.fits if not fit.failed}
 
 
 class _Versioned(msgspec.Struct):

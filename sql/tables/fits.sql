@@ -1,1 +1,3 @@
-select stored_fits.*, fit_id in (select fit_id from published_fits) as is_published from stored_fits
+select stored_fits.*, fit_id in (select fit_id from published_fits) as is_published, stale_reason
+from stored_fits
+left join region_status using (fit_id)

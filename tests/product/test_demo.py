@@ -1,26 +1,30 @@
-import os
-
 import polars as pl
 import pytest
 
 import idtrail
 from idtrail.sandbox import World
+from support.network import watched_network
+from support.processes import own_environment
 from support.workspaces import command, process, rows, table, value
 
 
-def test_the_demo_finds_the_truth_and_a_second_run_refits_nothing(workspace, tmp_path):
-    # No server, no profile, and a proxy that nothing could get through.
-    environment = os.environ | {
-        "PREFECT_HOME": str(tmp_path / "prefect"),
-        "http_proxy": "http://127.0.0.1:9",
-        "no_proxy": "",
-    }
-    first = process("demo", workspace, env=environment)
+def test_the_demo_finds_the_truth_offline_and_a_second_run_refits_nothing(workspace, tmp_path):
+    with watched_network(tmp_path) as network:
+        # No server, no profile, and nothing that turns telemetry off.
+        environment = own_environment(tmp_path) | network.environment
+        first = process("demo", workspace, env=environment)
+        built = idtrail.Workspace.open(workspace).manifest()
+        second = process("-w", workspace, "run", "--no-pull", env=environment)
     assert first.returncode == 0, first.stderr
     assert "Refitted 3 of 3 regions." in first.stdout
-    assert all(line.startswith(("Fitting ", "Compiling ", "Waiting ")) for line in first.stderr.splitlines()), (
-        first.stderr
-    )
+    ours = ("Fitting ", "Refitting: ", "Compiling ", "Waiting ", "Linking: ", "Sampling: ", "Scoring", "Fetching ")
+    assert all(line.startswith(ours) for line in first.stderr.splitlines()), first.stderr
+    assert (second.returncode, second.stderr) == (0, "")
+    assert "Refitted 0 of 3 regions." in second.stdout
+    after = idtrail.Workspace.open(workspace).manifest()
+    assert (after.linked_from, after.fitted_from) == (built.linked_from, built.fitted_from)
+    assert network.hosts() == {"127.0.0.1"}
+    assert network.proxied == []
 
     linked = (
         table(workspace)
@@ -47,12 +51,6 @@ def test_the_demo_finds_the_truth_and_a_second_run_refits_nothing(workspace, tmp
     # The world's observers learn.
     right = "select avg(mean) from confusion_probabilities where state = label and experience = ?"
     assert value(workspace, right, 10) > value(workspace, right, 1) + 0.03
-
-    built = (workspace / "idtrail.duckdb").stat().st_mtime_ns
-    second = process("demo", workspace, env=environment)
-    assert (second.returncode, second.stderr) == (0, "")
-    assert "Refitted 0 of 3 regions." in second.stdout
-    assert (workspace / "idtrail.duckdb").stat().st_mtime_ns == built
 
 
 def test_the_demo_keeps_out_of_a_real_workspace(workspace):

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from support.records import gbif_text, ident, observation, occurrence, write_dwca, write_lines
-from support.workspaces import command, configure, process, snapshot
+from support.workspaces import command, configure, process, rows, snapshot
 
 RECORDS = [observation(n, ident("Larus canus")) for n in range(2, 60)]
 LINES = "\n".join(map(json.dumps, RECORDS)).encode()
@@ -84,6 +84,7 @@ def test_a_failed_first_import_leaves_no_workspace(tmp_path):
         (STUDY.replace('country = "NO"', 'polygons = "x.gpkg"'), "regions.NO: there is no file"),
         (STUDY.replace('"Larus canus"', '"Larus canus", "Larus"'), 'lies inside state "Larus"'),
         ('[services.gbif]\nurl = "api.gbif.org"', "services.gbif.url: must be an address"),
+        ('[operations]\ntimezone = "Oslo"', 'operations.timezone: "Oslo" is not a time zone'),
         ("states = [", "is not valid TOML"),
     ],
 )
@@ -103,7 +104,13 @@ def test_an_unreachable_service_is_one_line_from_the_real_flow(import_records):
         result = process("-w", workspace, "run")
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "", 1), result.stderr
     assert "iNaturalist at http://127.0.0.1" in result.stderr
-    assert snapshot(workspace) == before
+    assert {name for name, content in snapshot(workspace).items() if before.get(name) != content} == {
+        "idtrail.duckdb",
+        "store/database/current.duckdb",
+        "store/manifest.json",
+    }
+    [(outcome, problem)] = rows(workspace, "select last_run, problem from status")
+    assert (outcome, problem in result.stderr) == ("failed", True)
 
 
 def test_a_missing_newer_or_damaged_workspace_is_named(workspace, import_records):
@@ -133,7 +140,7 @@ def test_only_the_commands_that_need_them_load_prefect_or_pymc(tmp_path):
     program = """
 import sys
 from idtrail.cli import main
-for arguments in (["--help"], ["import", "r.json"], ["query", "from fits"]):
+for arguments in (["--help"], ["import", "r.json"], ["query", "from fits"], ["deployments"]):
     main(arguments, standalone_mode=False)
 sys.exit(", ".join({"prefect", "pymc", "numba"} & set(sys.modules)) or 0)
 """

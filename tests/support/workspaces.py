@@ -74,8 +74,8 @@ def value(folder, sql, *params):
 
 
 def snapshot(folder):
-    """Every file's content. Locks hold none."""
-    files = (path for path in folder.rglob("*") if path.is_file() and path.parent.name != "locks")
+    """Every file's content. Locks hold none, and the journal only says how runs went."""
+    files = (path for path in folder.rglob("*") if path.is_file() and not {"locks", "journal.json"} & set(path.parts))
     return {str(path.relative_to(folder)): path.read_bytes() for path in files}
 
 

@@ -1,0 +1,96 @@
+"""A Prefect server for flows to run on: the one that is set, or else one of our own on loopback."""
+
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+
+from idtrail.errors import ServiceError
+
+# It takes a few seconds, but many times that on a busy machine.
+STARTUP_SECONDS = 300
+
+
+@contextmanager
+def prefect_server(home: Path | None = None, port: int = 0) -> Iterator[str]:
+    """Yield the server's address. One of our own keeps its database in `home`, or is temporary without one."""
+    from prefect.settings import get_current_settings, temporary_settings
+
+    if url := get_current_settings().api.url:
+        _check_health(url)
+        yield url
+        return
+    try:
+        listener = socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        raise ServiceError(
+            f"Port {port} is not free for Prefect's server. Name another with --port, "
+            "or set PREFECT_API_URL to use a server that is running."
+        ) from error
+    with listener, nullcontext(str(home)) if home else tempfile.TemporaryDirectory() as folder:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
+        _bypass_proxy()
+        log = Path(folder, "server.log")
+        log.parent.mkdir(parents=True, exist_ok=True)
+        arguments = [str(listener.fileno()), folder, "lasting" if home else "temporary"]
+        with (
+            log.open("wb") as output,
+            subprocess.Popen(
+                [sys.executable, "-P", "-m", "idtrail.flows.server_process", *arguments],
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                pass_fds=[listener.fileno()],
+                # Ctrl-C must not reach it before the runs that still have to report to it.
+                start_new_session=True,
+            ) as server,
+        ):
+            listener.close()
+            try:
+                with temporary_settings({"api.url": url, "logging.to_api.enabled": bool(home)}):
+                    import idtrail.flows.refresh  # noqa: F401  Loads while the server starts.
+
+                    _check_health(url, log)
+                    try:
+                        yield url
+                    finally:
+                        _drain_events()
+            finally:
+                server.kill()
+
+
+def _bypass_proxy() -> None:
+    """A proxy cannot reach this machine's loopback."""
+    bypass = os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")
+    if "127.0.0.1" not in bypass and bypass != "*":
+        os.environ["no_proxy"] = f"{bypass},127.0.0.1".lstrip(",")
+
+
+def _check_health(url: str, log: Path | None = None) -> None:
+    import httpx
+    from prefect.client.orchestration import get_client
+
+    try:
+        if log:
+            httpx.get(f"{url}/health", timeout=STARTUP_SECONDS).raise_for_status()
+        else:
+            with get_client(sync_client=True) as client:
+                client.hello()
+    except httpx.HTTPError as error:
+        if log:
+            said = log.read_text(errors="replace").strip().rsplit("\n", 1)[-1] or "it timed out"
+            raise ServiceError(f"Prefect's server did not start: {said}") from error
+        raise ServiceError(
+            f"The Prefect server at {url} could not be reached. Start it, or unset PREFECT_API_URL to run without one."
+        ) from error
+
+
+def _drain_events() -> None:
+    """Prefect otherwise sends its last events at exit, when the server has gone."""
+    from prefect.events.worker import EventsWorker
+
+    EventsWorker.drain_all(timeout=10)

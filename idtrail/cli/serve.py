@@ -1,0 +1,25 @@
+"""`idtrail serve`."""
+
+import os
+
+import click
+
+from idtrail.cli.options import workspace_folder, workspace_option
+
+
+@click.command()
+@click.option(
+    "--port", type=click.IntRange(0, 65_535), default=4200, show_default=True, help="For the server that it starts."
+)
+@workspace_option
+def serve(port: int) -> None:
+    """Run the workspace's schedules until stopped.
+
+    Uses the Prefect server that is set, or else starts one on loopback.
+    """
+    from idtrail.flows.deployments import RUN_ENVIRONMENT
+
+    os.environ.update(RUN_ENVIRONMENT | os.environ)
+    from idtrail.flows import serving
+
+    serving.serve(workspace_folder(), port)

@@ -1,0 +1,58 @@
+"""One fit, as a worker does it: tables in, files out, and no sight of the workspace."""
+
+import io
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, cast
+
+import polars as pl
+
+from idtrail import modeling
+from idtrail.steps.gates import gain_over_counts
+from idtrail.store.results import RESULTS
+
+
+@dataclass(frozen=True)
+class Fitted:
+    figures: dict[str, Any]
+    files: dict[str, bytes]
+
+
+@dataclass(frozen=True)
+class FitJob:
+    spec: modeling.ModelSpec
+    records: pl.DataFrame
+    borrowed: pl.DataFrame | None
+    grid: pl.DataFrame
+    experience_cap: int
+    is_retry: bool = False
+
+    def safer(self) -> "FitJob":
+        """The same with NUTS, another seed and twice the draws."""
+        return replace(self, spec=replace(self.spec, seed=self.spec.seed + 1, draws=2 * self.spec.draws), is_retry=True)
+
+    def __call__(self) -> Fitted:
+        fit = modeling.fit_misclassification(self.records, self.spec, borrowed=self.borrowed, force_nuts=self.is_retry)
+        with tempfile.TemporaryDirectory() as folder:
+            fit.write(Path(folder))
+            files = {file.name: file.read_bytes() for file in Path(folder).iterdir()}
+        for name, table in (self._results(fit) | {"records": self.records, "borrowed": self.borrowed}).items():
+            if table is not None:
+                table.write_parquet(content := io.BytesIO())
+                files[f"{name}.parquet"] = content.getvalue()
+        return Fitted(fit.summary | gain_over_counts(fit.evaluation), files)
+
+    def _results(self, fit: "modeling.Fit") -> dict[str, pl.DataFrame | None]:
+        most = min(self.experience_cap, cast("int", self.records["experience"].max() or 1))
+        results = {
+            "confusion": fit.confusion(pl.DataFrame({"experience": range(1, most + 1)})),
+            "states": fit.predictions.with_columns(record_id=self.records["record_id"].gather(fit.predictions["row"])),
+            "grid": pl.DataFrame(schema=RESULTS["grid"]),
+        }
+        if len(self.grid):
+            shares = modeling.predict_shares(fit, self.grid)
+            results["grid"] = shares.hstack(self.grid.select("longitude", "latitude")[shares["row"]])
+        return {
+            name: table.select(list(RESULTS[name])).cast(pl.Schema(RESULTS[name])) for name, table in results.items()
+        }

@@ -1,0 +1,90 @@
+"""Whether a region is due a refit. Only what is stored decides, so asking twice or late does no harm."""
+
+import math
+from datetime import timedelta
+
+import polars as pl
+
+from idtrail import modeling
+from idtrail.digest import digest
+from idtrail.modeling.spec import COARSER
+from idtrail.settings import Settings
+from idtrail.steps.fit_job import FitJob
+from idtrail.store.manifest import Attempt
+from idtrail.workspace import Workspace
+
+# In standard deviations of what the other regions tell this one.
+MAX_BORROWED_SHIFT = 0.25
+_SAID = pl.selectors.by_name("record_id", "reported", "verified", "votes", "revised", require_all=False)
+
+
+def settings_digest(settings: Settings, name: str, region: str, description: dict[str, object]) -> str:
+    """Changes with what selects or models a region's records, and not with the records."""
+    study = settings.studies[name]
+    sections = [settings.regions[region], *(settings.covariates[each] for each in study.covariates)]
+    return digest(
+        [
+            {key: value for key, value in description.items() if key not in ("records", "grid")},
+            study.model_dump(exclude={"regions"}),
+            [section.model_dump() for section in sections],
+        ]
+    )
+
+
+def is_due(workspace: Workspace, last: Attempt | None, now: Attempt, job: FitJob) -> tuple[bool, str]:
+    """The verdict and its reason. There is no reason where nothing at all has changed."""
+    if last is None:
+        return True, "it had no fit"
+    if not last.is_final:
+        return True, "the last try was cut short"
+    is_same = last.fingerprint == now.fingerprint
+    if not is_same and last.settings != now.settings:
+        return True, "its settings, classifier or modelling code changed"
+    if not is_same and (last.failed or last.fit_id is None):
+        return True, "its records changed since the last try"
+    if last.fit_id is None:
+        return False, ""
+
+    def stored(name: str) -> pl.DataFrame:
+        return pl.read_parquet((workspace.fits / str(last.fit_id) / f"{name}.parquet").read_bytes())
+
+    rules = workspace.settings.operations
+    before = job.records if is_same else stored("records")
+    shortfalls = []
+    for what, count, share in (
+        ("verifications", changed_verifications(before, job.records), rules.refit_verification_share),
+        ("records", changed_records(before, job.records), rules.refit_record_share),
+    ):
+        if count >= (needed := max(math.ceil(share * len(job.records)), 1)):
+            return True, f"{count:,} of its {what} changed"
+        if count:
+            shortfalls.append(f"{count:,} of its {what} changed, and {needed:,} call for a refit")
+    if not is_same and not shortfalls:
+        return True, "its grid changed"
+    shift = None
+    if job.borrowed is not None and not (lent := stored("borrowed")).equals(job.borrowed):
+        shift = modeling.borrowed_shift(lent, job.borrowed, job.spec)
+        if shift > MAX_BORROWED_SHIFT:
+            return True, f"other regions' evidence moved by {shift:.2f} standard deviations"
+    # However old a fit is, the same inputs would only give it again.
+    if is_same and shift is None:
+        return False, ""
+    if (age := now.made_at - last.made_at) >= timedelta(days=rules.refit_days):
+        return True, f"its fit was {age.days} days old"
+    return False, "; ".join(shortfalls)
+
+
+def changed_verifications(before: pl.DataFrame, after: pl.DataFrame) -> int:
+    """How many fitted records are gone or differ in what was said of them, and how many new ones are corrections.
+
+    Other new records arrive every night, and a change in one region shifts observers' experience in the rest.
+    """
+    is_correction = (pl.col("verified") != pl.col("reported")) & (pl.col("reported") != COARSER)
+    telling = after.filter(pl.col("record_id").is_in(before["record_id"].implode()) | is_correction)
+    return changed_records(before.select(_SAID), telling.select(_SAID))
+
+
+def changed_records(before: pl.DataFrame, after: pl.DataFrame) -> int:
+    """How many records are new, gone, or different in anything that the model reads."""
+    both = pl.concat([before, after], how="diagonal_relaxed")
+    return both.filter(both.is_unique())["record_id"].n_unique()
