@@ -4,14 +4,17 @@ Tasks are per step or region, and take a workspace and names, never a table. All
 none in Prefect, whose retries, caches and concurrency limits are not used.
 """
 
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
+from prefect.runtime import deployment
 
 from idtrail.errors import IdtrailError, InputError, WorkspaceError, explain
 from idtrail.flows.announcing import announce
+from idtrail.progress import log
 from idtrail.steps import publishing, pulling, refitting, scoring
 from idtrail.steps.outcome import Run, RunFailedError
 from idtrail.steps.running import running
@@ -67,6 +70,8 @@ def refit(workspace: str, region: str = "", study: str = "", force: bool = False
 def _announced_run(folder: str, *, is_partial: bool = False) -> Iterator[tuple[Workspace, Run]]:
     if not folder:
         raise WorkspaceError("No workspace was given. Deploy with IDTRAIL_WORKSPACE set to its absolute path.")
+    if deployment.id:
+        log.setLevel(logging.INFO)
     workspace = Workspace.open(folder)
     try:
         with running(workspace, is_partial=is_partial) as run:

@@ -12,10 +12,11 @@ from pathlib import Path
 
 import httpx
 import pytest
+from tenacity import retry, retry_if_exception_message, stop_after_attempt, wait_fixed
 
 from idtrail.steps.status import read_status
 from support.network import watched_network
-from support.processes import eventually, fit_processes, free_port, is_alive, own_environment, started
+from support.processes import descendants, eventually, fit_processes, free_port, is_alive, own_environment, started
 from support.workspaces import configure, process, rows, value
 
 pytestmark = pytest.mark.extended
@@ -30,9 +31,11 @@ class Api:
     def __init__(self, port):
         self.url = f"http://127.0.0.1:{port}/api"
 
-    def __call__(self, method, path, **body):
-        reply = httpx.request(method, self.url + path, json=body or None, timeout=120, trust_env=False)
-        return reply.raise_for_status().json() if reply.content else reply.raise_for_status()
+    # SQLite makes the server answer 503 now and then, which Prefect's own client also retries.
+    @retry(retry=retry_if_exception_message(match=r"(?s).*'503 "), stop=stop_after_attempt(20), wait=wait_fixed(1))
+    def __call__(self, method, path, listed=None, **body):
+        reply = httpx.request(method, self.url + path, json=listed or body or None, timeout=120, trust_env=False)
+        return reply.json() if reply.raise_for_status().content else None
 
     def find(self, path):
         with suppress(httpx.HTTPError):
@@ -64,7 +67,7 @@ class Api:
     def request_refit(self, **payload):
         event = {"event": "idtrail.refit.requested", "resource": {"prefect.resource.id": "idtrail.workspace"}}
         event |= {"id": str(uuid.uuid4()), "occurred": datetime.now(UTC).isoformat(), "payload": payload}
-        httpx.post(f"{self.url}/events", json=[event], timeout=120, trust_env=False).raise_for_status()
+        self("POST", "/events", [event])
 
 
 def published(workspace):
@@ -113,6 +116,7 @@ def test_prefect_yaml_on_a_server_and_a_process_worker(fitted, tmp_path):
             eventually(lambda: api.events("idtrail.run.succeeded"))
             [event] = eventually(lambda: api.events("idtrail.region."))
             assert (event["event"], event["payload"]["fit_id"]) == ("idtrail.region.fitted", after["DK"])
+            eventually(lambda: any("Fitting study in DK" in line["message"] for line in api("POST", "/logs/filter")))
             # Pull, score, two publishes and two regions: none is per record.
             eventually(lambda: api("POST", "/task_runs/count") == 6)
 
@@ -126,7 +130,8 @@ def test_prefect_yaml_on_a_server_and_a_process_worker(fitted, tmp_path):
 
             api.start(NIGHTLY)
             fitting = eventually(lambda: fit_processes(worker.pid))
-            os.killpg(worker.pid, signal.SIGKILL)
+            for pid in {worker.pid, *descendants(worker.pid)} - {*fitting}:
+                os.kill(pid, signal.SIGKILL)
         eventually(lambda: not any(map(is_alive, fitting)))
         eventually(lambda: read_status(workspace)[0].last_run == "killed")
         assert published(workspace)["DK"] == after["DK"]

@@ -32,9 +32,11 @@ def started(log, *arguments, **options):
         try:
             yield child
         finally:
-            with suppress(ProcessLookupError):
-                os.killpg(child.pid, signal.SIGKILL)
-            print(log.name, log.read_text()[-6_000:])
+            # Some start groups of their own.
+            for pid in [*descendants(child.pid), -child.pid]:
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+            print(log.name, log.read_text()[-3_000:])
 
 
 def eventually(condition, seconds=400):

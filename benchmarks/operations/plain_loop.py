@@ -1,0 +1,92 @@
+"""The loop that one would write in PyMC and nutpie: `python plain_loop.py DRAWS FIT_FOLDER...`.
+
+It builds the `pooled` model for each region, on the records and borrowed counts that idtrail's fit was given, and
+samples four chains on one core. It prints a line of JSON for each. It leaves out the state `other`, and does none of
+the evaluating, predicting and storing that a refit does.
+"""
+
+import json
+import sys
+import time
+from pathlib import Path
+
+import arviz
+import numpy as np
+import nutpie
+import polars as pl
+import pymc as pm
+import pytensor.tensor as pt
+from country import STATES
+
+
+def main(draws, *folders):
+    for folder in map(Path, folders):
+        started = time.perf_counter()
+        with pm.Model() as model:
+            pooled(*(pl.read_parquet(folder / f"{name}.parquet") for name in ("records", "borrowed")))
+        compiled = nutpie.compile_pymc_model(model)
+        built = time.perf_counter()
+        trace = nutpie.sample(
+            compiled, draws=int(draws), chains=4, cores=1, seed=0, adaptation="low_rank", progress_bar=False
+        )
+        sampled = time.perf_counter()
+        ess = arviz.ess(trace, var_names=["ecology", "classification"]).to_dataset()
+        right = trace.posterior["right"]
+        result = {
+            "build": built - started,
+            "sample": sampled - built,
+            "min_ess": min(float(values.min()) for values in ess.values()),
+            "right": right.mean(["chain", "draw"]).values.tolist(),
+            "right_sd": right.std(["chain", "draw"]).values.tolist(),
+        }
+        print(json.dumps(result), flush=True)
+
+
+def pooled(own, borrowed):
+    def normal(name, sd, *shape):
+        return sd * pm.Normal(name, shape=shape)
+
+    def codes(table, column):
+        return (
+            table[column]
+            .replace_strict([*STATES, "other"], range(5), default=-1, return_dtype=pl.Int64)
+            .fill_null(-1)
+            .to_numpy()
+        )
+
+    def log_likelihood(table, shares, labels):
+        state, joint = (
+            codes(table, "verified"),
+            shares + labels[table["experience"].to_numpy() - 1, :, codes(table, "reported")],
+        )
+        counts = table["(records)"].to_numpy() if "(records)" in table else np.ones(len(table))
+        known, hidden = np.flatnonzero(state >= 0), np.flatnonzero(state < 0)
+        return counts[known] @ joint[known, state[known]] + counts[hidden] @ pt.logsumexp(joint[hidden], axis=1)
+
+    rain = ((own["rain"] - own["rain"].mean()) / own["rain"].std()).to_numpy()
+    experience = (np.arange(1, 11) - own["experience"].mean()) / own["experience"].std()
+    share, share_slope = normal("share", 2, 4), normal("share_slope", 1.5, 4)
+    wrong, couple = 1 - np.eye(4, 5), np.zeros((4, 5), dtype=int)
+    couple[np.triu_indices(4, 1)] = range(1, 7)
+    couple[:, :4] += couple[:, :4].T
+    level = -2.5 - np.log(4) + normal("all", 2) + normal("by_state", 0.5, 4, 1) + normal("by_label", 0.5, 5)
+    level += normal("pair", 0.7, 4, 5) + pt.concatenate([[0], normal("lookalike", 0.7, 6)])[couple]
+    slope = normal("slope", 1) + normal("state_slope", 0.3, 4, 1)
+    elsewhere = normal("region", 0.25 * 2**0.5) + normal("region_pair", 0.25 * 2**0.5, 4, 5)
+    labels, their_labels = (
+        pt.special.log_softmax((each + experience[:, None, None] * slope) * wrong, axis=2)
+        for each in (level, level + elsewhere)
+    )
+    pm.Potential(
+        "own", log_likelihood(own, pt.special.log_softmax(share + rain[:, None] * share_slope, axis=1), labels)
+    )
+    their_shares = pt.special.log_softmax(share + normal("their_share", 1.5 * 2**0.5, 4), axis=0)
+    pm.Potential("borrowed", log_likelihood(borrowed, their_shares, their_labels))
+    ecology, classification = pt.stack([share, share_slope]), pt.stack([level * wrong, slope * wrong])
+    pm.Deterministic("ecology", ecology[:, :-1] - ecology[:, -1:])
+    pm.Deterministic("classification", classification[..., :-1] - classification[..., -1:])
+    pm.Deterministic("right", pt.exp(labels[0, np.arange(4), np.arange(4)]))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
