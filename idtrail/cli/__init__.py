@@ -1,12 +1,12 @@
 """The command line. Commands import what they need when they run, so that `--help` stays quick."""
 
 import logging
-import os
 
 import click
 
 from idtrail.cli.calibrate import calibrate
 from idtrail.cli.demo import demo
+from idtrail.cli.deployments import deployments
 from idtrail.cli.fit import fit
 from idtrail.cli.import_ import import_
 from idtrail.cli.init import init
@@ -14,7 +14,9 @@ from idtrail.cli.options import workspace_option
 from idtrail.cli.query import query
 from idtrail.cli.run import run
 from idtrail.cli.score import score
+from idtrail.cli.serve import serve
 from idtrail.cli.simulate import simulate
+from idtrail.cli.status import status
 from idtrail.errors import IdtrailError
 
 
@@ -40,7 +42,7 @@ class _Echo(logging.Handler):
 
 @click.group(
     cls=_Commands,
-    commands=[calibrate, demo, fit, import_, init, query, run, score, simulate],
+    commands=[calibrate, demo, deployments, fit, import_, init, query, run, score, serve, simulate, status],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @workspace_option
@@ -50,5 +52,3 @@ def main() -> None:
     log = logging.getLogger("idtrail")
     log.handlers, log.propagate = [_Echo()], False
     log.setLevel(logging.INFO)
-    # A failure is told once, by us, and not again with a traceback by each task and flow that it passes through.
-    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
