@@ -20,6 +20,7 @@ def prefect_server(home: Path | None = None, port: int = 0) -> Iterator[str]:
     """Yield the server's address. One of our own keeps its database in `home`, or is temporary without one."""
     from prefect.settings import get_current_settings, temporary_settings
 
+    _bypass_proxy()
     if url := get_current_settings().api.url:
         _check_health(url)
         yield url
@@ -33,7 +34,6 @@ def prefect_server(home: Path | None = None, port: int = 0) -> Iterator[str]:
         ) from error
     with listener, nullcontext(str(home)) if home else tempfile.TemporaryDirectory() as folder:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
-        _bypass_proxy()
         log = Path(folder, "server.log")
         log.parent.mkdir(parents=True, exist_ok=True)
         arguments = [str(listener.fileno()), folder, "lasting" if home else "temporary"]
