@@ -15,7 +15,6 @@ import polars as pl
 from msgspec.structs import asdict, replace
 
 from idtrail.cluster import open_workers
-from idtrail.digest import digest
 from idtrail.errors import FitError, IdtrailError, InputError, TooFewRecordsError, explain
 from idtrail.files import move_durably
 from idtrail.ingest.coverage import awaits_pull
@@ -107,7 +106,7 @@ def _refit_if_due(workspace: Workspace, study: str, region: str, workers: Worker
     job = FitJob(inputs.spec, inputs.records, borrowed, inputs.grid, inputs.experience_cap)
     description = inputs.description
     settings = settings_digest(workspace.settings, study, region, description)
-    planned = Attempt(study, region, digest(description), settings, datetime.now(UTC))
+    planned = Attempt(study, region, inputs.fingerprint, settings, datetime.now(UTC))
     last = workspace.manifest().last_attempt(study, region)
     due, reason = (True, "it was asked for") if force else is_due(workspace, last, planned, job)
     if last and not due:
