@@ -15,9 +15,10 @@ if TYPE_CHECKING:
     from idtrail.steps.pulling import pull
     from idtrail.steps.querying import query
     from idtrail.steps.refitting import refit
+    from idtrail.steps.scoring import score
     from idtrail.workspace import Workspace
 
-__all__ = ["IdtrailError", "Workspace", "import_files", "publish", "pull", "query", "refit", "run"]
+__all__ = ["IdtrailError", "Workspace", "import_files", "publish", "pull", "query", "refit", "run", "score"]
 
 _HOMES = {
     "Workspace": "workspace",
@@ -27,6 +28,7 @@ _HOMES = {
     "query": "steps.querying",
     "refit": "steps.refitting",
     "run": "flows.launch",
+    "score": "steps.scoring",
 }
 
 __getattr__ = lazy_names(__name__, _HOMES)

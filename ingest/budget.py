@@ -1,4 +1,4 @@
-"""A day's allowance of requests, shared by every region and remembered across restarts."""
+"""A day's allowance of requests or bytes, shared by every region and remembered across restarts."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -8,15 +8,17 @@ from idtrail.errors import ServiceError
 
 
 class BudgetSpentError(ServiceError):
-    """Today's requests are used up. Nothing is wrong: the next pull goes on from here."""
+    """Today's allowance is used up. Nothing is wrong: the next pull goes on from here."""
 
 
 @dataclass(frozen=True)
 class Budget:
-    """Each request appends one byte to the day's file, which survives a kill with no locking or parsing."""
+    """Each unit spent appends one byte to the day's file, which survives a kill with no locking or parsing."""
 
     folder: Path
     per_day: int
+    # What the message calls the allowance, if it is not one of requests.
+    called: str | None = None
 
     @property
     def spent(self) -> int:
@@ -24,19 +26,17 @@ class Budget:
 
     def check(self) -> None:
         if self.spent >= self.per_day:
-            raise BudgetSpentError(
-                f"Today's {self.per_day:,} iNaturalist requests are spent. "
-                "The next run after 00:00 UTC goes on from here."
-            )
+            allowance = self.called or f"{self.per_day:,} iNaturalist requests"
+            raise BudgetSpentError(f"Today's {allowance} are spent. The next run after 00:00 UTC goes on from here.")
 
-    def spend(self) -> None:
+    def spend(self, units: int = 1) -> None:
         today = self._today
         if not today.exists():
             self.folder.mkdir(parents=True, exist_ok=True)
             for earlier in self.folder.iterdir():
                 earlier.unlink()
         with today.open("ab") as tally:
-            tally.write(b".")
+            tally.write(b"." * units)
 
     @property
     def _today(self) -> Path:

@@ -1,4 +1,4 @@
-"""Both services on loopback, a port each."""
+"""Both services and a media host on loopback, a port each."""
 
 import socket
 import ssl
@@ -8,12 +8,13 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from email.utils import format_datetime
+from functools import partial
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from idtrail.sandbox import gbif, inaturalist
+from idtrail.sandbox import gbif, inaturalist, media
 from idtrail.sandbox.downloads import Downloads
 from idtrail.sandbox.faults import Faults
 from idtrail.sandbox.wire import Reply, Request, Service, Source
@@ -26,6 +27,9 @@ class Services:
     requests: list[Request]
     faults: Faults
     downloads: Downloads
+    media_url: str
+    # The files that the media host serves, by photo id. It starts with none.
+    photos: dict[int, bytes]
 
 
 @contextmanager
@@ -33,24 +37,25 @@ def serve(source: Source, *, tls: ssl.SSLContext | None = None) -> Iterator[Serv
     """Serve a `World` or a `Recorded` as GBIF and iNaturalist until the block ends."""
     log: list[Request] = []
     faults, downloads, lock = Faults(), Downloads(source), threading.Lock()
+    photos: dict[int, bytes] = {}
+    routes: dict[Service, Callable[[Request], Reply]] = {
+        "gbif": partial(gbif.answer, source, downloads),
+        "inaturalist": partial(inaturalist.answer, source),
+        "media": partial(media.answer, photos),
+    }
 
     def answer(request: Request) -> Reply:
         with lock:
             log.append(request)
             request.fault = faults.strike(request, source.now.date())
-            reply = faults.refusal(request) or (
-                gbif.answer(source, downloads, request)
-                if request.service == "gbif"
-                else inaturalist.answer(source, request)
-            )
+            reply = faults.refusal(request) or routes[request.service](request)
             request.status = None if request.fault == "hang" else reply.status
             reply.headers["Date"] = format_datetime(source.now, usegmt=True)
             return reply
 
     with ExitStack() as stack:
-        gbif_server = stack.enter_context(_Server("gbif", answer, faults, tls))
-        inaturalist_server = stack.enter_context(_Server("inaturalist", answer, faults, tls))
-        yield Services(gbif_server.url, inaturalist_server.url, log, faults, downloads)
+        urls = {service: stack.enter_context(_Server(service, answer, faults, tls)).url for service in routes}
+        yield Services(urls["gbif"], urls["inaturalist"], log, faults, downloads, urls["media"], photos)
 
 
 class _Server(ThreadingTCPServer):

@@ -13,7 +13,7 @@ from idtrail.sandbox.index import Index
 from idtrail.sandbox.occurrences import Occurrence
 from idtrail.sandbox.taxonomy import Taxonomy
 
-Service = Literal["gbif", "inaturalist"]
+Service = Literal["gbif", "inaturalist", "media"]
 
 
 class Source(Protocol):

@@ -17,6 +17,8 @@ def score(offline: bool, retrain: bool) -> None:
     from idtrail.workspace import Workspace
 
     workspace = Workspace.open(workspace_folder())
+    if reason := scoring.why_off(workspace):
+        raise IdtrailError(reason)
     publish(workspace)
     scored = scoring.score(workspace, offline=offline, retrain=retrain)
     publish(workspace)

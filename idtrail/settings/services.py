@@ -23,12 +23,15 @@ def _address(url: str) -> str:
 type Address = Annotated[str, AfterValidator(_address)]
 
 
-class Service(Section):
-    url: Address
+class Pace(Section):
     requests_per_minute: PositiveFloat
     timeout_seconds: PositiveFloat = 60
     attempts: PositiveInt = 6
     retry_seconds: float = Field(default=2, ge=0)
+
+
+class Service(Pace):
+    url: Address
 
 
 class INaturalist(Service):
@@ -51,6 +54,18 @@ class Gbif(Service):
         return CHECKLISTS[self.checklist]
 
 
+class Media(Pace):
+    hosts: list[str] = ["inaturalist-open-data.s3.amazonaws.com", "static.inaturalist.org"]
+    # Serves the hosts' photos in their place, under the same paths.
+    mirror: Address | None = None
+    requests_per_minute: PositiveFloat = 300
+    attempts: PositiveInt = 4
+    # Over 5 GB in an hour or 24 GB in a day risks a permanent block. Any 24 hours touch two of our days.
+    gigabytes_per_hour: PositiveFloat = 4
+    gigabytes_per_day: PositiveFloat = 10
+    max_photo_megabytes: PositiveFloat = 5
+
+
 class Layers(Section):
     chelsa: Address = "https://os.unil.cloud.switch.ch/chelsa02/chelsa/global/bioclim"
     worldclim: Address = "https://geodata.ucdavis.edu/climate/worldclim/2_1"
@@ -60,6 +75,7 @@ class Services(Section):
     contact: str = Field(default="", pattern=r"^[ -~]*$")
     inaturalist: INaturalist = INaturalist()
     gbif: Gbif = Gbif()
+    media: Media = Media()
     layers: Layers = Layers()
 
 

@@ -6,14 +6,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import polars as pl
-
 from idtrail.errors import InputError
 from idtrail.ingest.files import ImportAs, find_units, read_unit, source_id
 from idtrail.ingest.scores import Classifier
 from idtrail.steps.link_inputs import input_files
 from idtrail.steps.publishing import commit_and_publish
 from idtrail.store.kinds import SOURCES
+from idtrail.store.reading import read_stored
 from idtrail.store.transaction import transaction
 from idtrail.workspace import SETTINGS_FILE, Workspace, example_settings
 
@@ -50,7 +49,7 @@ def import_files(
     with _opened_or_made(workspace) as opened:
         input_files(opened)
         with transaction(opened) as staged:
-            known = _known_sources(opened)
+            known = set(read_stored(opened, SOURCES).collect()["source_id"])
             results = []
             for unit in [unit for path in files for unit in find_units(path)]:
                 checksum = source_id(unit, import_as, stated)
@@ -62,15 +61,6 @@ def import_files(
                 results.append(Imported(unit.path, intake.format, intake.rows_kept, dict(intake.rejected)))
             commit_and_publish(staged)
     return results
-
-
-def _known_sources(workspace: Workspace) -> set[str]:
-    # Under the lock, since compaction may be removing batches.
-    with workspace.lock("commit"):
-        batches = [
-            workspace.batches / batch.file for batch in workspace.manifest().batches if batch.kind == SOURCES.name
-        ]
-        return {source for batch in batches for source in pl.read_parquet(batch.read_bytes())["source_id"]}
 
 
 @contextmanager

@@ -47,6 +47,15 @@ def define_views(
         db.execute(f"create or replace temp view stored_{kind.name} as from {scan(files, kind.columns)}")
 
 
+def read_stored(workspace: Workspace, kind: Kind) -> pl.LazyFrame:
+    """Every stored version of a small kind, with no connection."""
+    # Under the lock, since compaction may be removing batches.
+    with workspace.lock("commit"):
+        batches = [batch for batch in workspace.manifest().batches if batch.kind == kind.name]
+        files = [(workspace.batches / batch.file).read_bytes() for batch in batches]
+    return pl.concat([pl.LazyFrame(schema=kind.columns), *map(pl.scan_parquet, files)])
+
+
 def scan(files: Iterable[Path], columns: dict[str, Any]) -> str:
     """SQL for the rows of some Parquet files. With no files, it is an empty table with these columns."""
     if paths := ", ".join(literal(file, is_pattern=True) for file in files):

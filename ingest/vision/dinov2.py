@@ -16,8 +16,6 @@ PATCH = 14
 GRID = SIDE // PATCH
 # The patches, of 256, that go on from this far through the layers.
 KEPT_PATCHES = {0.5: 192, 0.75: 128}
-# The embedding is the class token after each of the last layers, as in the paper's linear evaluation.
-LAST_LAYERS = 4
 # Without VNNI, x86 adds two products of bytes in 16 bits, which overflows with larger weights.
 MAX_WEIGHT = 63
 
@@ -26,12 +24,10 @@ def build(checkpoint: Checkpoint, weights: Weights, provider: str, *, in_bytes: 
     model = _Dinov2(checkpoint, weights, in_bytes)
     layers = checkpoint.config["num_hidden_layers"]
     kept = {math.ceil(depth * layers) - 1: patches for depth, patches in KEPT_PATCHES.items()}
-    tokens, summaries = model.tokens(), []
+    tokens = model.tokens()
     for n in range(layers):
         tokens = model.layer(tokens, f"encoder.layer.{n}", kept.get(n), is_last=n == layers - 1)
-        if n >= layers - LAST_LAYERS:
-            summaries.append(model.normalised(model.graph.op("Gather", tokens, 0, axis=1), "layernorm"))
-    return model.graph.compile([model.graph.op("Concat", *summaries, axis=1)], provider)
+    return model.graph.compile([model.normalised(model.graph.op("Flatten", tokens), "layernorm")], provider)
 
 
 class _Dinov2:
