@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from idtrail.lazy import lazy_names
-from idtrail.modeling.spec import MODELS, PAPER_MODELS, PRIORS, REGIMES, ModelSpec
+from idtrail.modeling.spec import MODELS, PAPER_MODELS, POOLED_MODELS, PRIORS, REGIMES, ModelSpec
 
 if TYPE_CHECKING:
     from idtrail.modeling.formula import formula_columns
@@ -15,13 +15,14 @@ if TYPE_CHECKING:
     from idtrail.modeling.misclassification.scoring import reliability, score
     from idtrail.modeling.misclassification.shares import predict_shares
     from idtrail.modeling.misclassification.simulator import simulate_records
-    from idtrail.modeling.misclassification.validation import cross_validate, folds_by, latest_fold
+    from idtrail.modeling.misclassification.validation import cross_validate, folds_by, latest_fold, split_by
     from idtrail.modeling.replicates import local_workers, run_replicates
     from idtrail.modeling.version import engine_version
 
 __all__ = [
     "MODELS",
     "PAPER_MODELS",
+    "POOLED_MODELS",
     "PRIORS",
     "REGIMES",
     "Calibration",
@@ -44,6 +45,7 @@ __all__ = [
     "run_replicates",
     "score",
     "simulate_records",
+    "split_by",
 ]
 
 _HOMES = {
@@ -66,6 +68,7 @@ _HOMES = {
     "run_replicates": "replicates",
     "score": "misclassification.scoring",
     "simulate_records": "misclassification.simulator",
+    "split_by": "misclassification.validation",
 }
 
 __getattr__ = lazy_names(__name__, _HOMES)

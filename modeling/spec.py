@@ -6,10 +6,13 @@ from dataclasses import dataclass
 from idtrail.errors import InputError
 
 PAPER_MODELS = ("variable", "fixed-covariate", "fixed-intercov", "intercept", "constant", "main")
-POOLED = "pooled"
+SCORE, POOLED, FUSED = "score", "pooled", "fused"
+# These share strength between regions, and read the identifications.
+POOLED_MODELS = (POOLED, FUSED)
+SCORE_MODELS = (SCORE, FUSED)
 # Takes every report to be right. It gives the shares that the others' are set beside.
 NAIVE = "naive"
-MODELS = (*PAPER_MODELS, POOLED)
+MODELS = (*PAPER_MODELS, POOLED, SCORE, FUSED)
 PRIORS = ("default", "paper")
 REGIMES = ("full", "reduced", "correlation")
 
@@ -25,7 +28,7 @@ class ModelSpec:
 
     `ecology` and `classification` are formulas; "" or "1" means no covariates. `states` defaults to the
     verified names. `study_inclusion` says that the table holds only records reported or verified as one
-    of `states`. `region` and `observer` name columns by which `pooled` lets the mistakes vary.
+    of `states`. `region` and `observer` name columns by which `pooled` and `fused` let the mistakes vary.
     """
 
     model: str = "variable"
@@ -51,9 +54,11 @@ class ModelSpec:
             raise InputError(f"The seed is {self.seed}. Give zero or a positive whole number.")
         if self.draws < FEWEST_DRAWS or self.draws % 4:
             raise InputError(f"{self.draws:,} draws were asked for. Give a multiple of four, from {FEWEST_DRAWS:,}.")
-        if self.model == POOLED and self.priors == "paper":
-            raise InputError("The paper has no priors for the pooled model. Use the default ones, or another model.")
-        if self.model in PAPER_MODELS and (self.region or self.observer):
+        if self.model in POOLED_MODELS and self.priors == "paper":
+            raise InputError(
+                f"The paper has no priors for the {self.model} model. Use the default ones, or another model."
+            )
+        if self.model in (*PAPER_MODELS, SCORE) and (self.region or self.observer):
             raise InputError(f'The {self.model} model does not vary by region or observer. Use "{POOLED}".')
         if self.states is not None:
             object.__setattr__(self, "states", tuple(self.states))

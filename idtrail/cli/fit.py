@@ -8,7 +8,8 @@ import click
 
 from idtrail import modeling
 from idtrail.errors import FitError
-from idtrail.modeling import MODELS, PAPER_MODELS, PRIORS, ModelSpec
+from idtrail.modeling import MODELS, POOLED_MODELS, PRIORS, ModelSpec
+from idtrail.modeling.spec import SCORE_MODELS
 
 if TYPE_CHECKING:
     import polars as pl
@@ -30,8 +31,8 @@ _EXTRAS = (
 @click.option("--verified", default=ModelSpec.verified, metavar="COLUMN", help="The true state; empty where unknown.")
 @click.option("--count", metavar="COLUMN", help="How many records each row stands for.")
 @click.option("--holdout", metavar="COLUMN", help="1 or true on rows to treat as unverified and predict.")
-@click.option("--region", metavar="COLUMN", help="For pooled: regions that differ, and share strength.")
-@click.option("--observer", metavar="COLUMN", help="For pooled: observers, as a random effect. Slow.")
+@click.option("--region", metavar="COLUMN", help="For pooled and fused: regions that differ, and share strength.")
+@click.option("--observer", metavar="COLUMN", help="For pooled and fused: observers, as a random effect. Slow.")
 @click.option("--priors", type=click.Choice(PRIORS), default=ModelSpec.priors, help="Ours, or those of Adjei et al.")
 @click.option("--draws", type=int, default=ModelSpec.draws, help="Posterior draws to keep.")
 @click.option("--seed", type=click.IntRange(min=0), default=ModelSpec.seed, help="Seed for the sampler.")
@@ -58,7 +59,7 @@ def fit(
     spec = ModelSpec(**options)
     records = read_table(table, text=[spec.reported, spec.verified])
     cells = read_table(grid) if grid else None
-    schemes = [modeling.folds_by(records, validate_by, seed=spec.seed)] if validate_by else []
+    schemes = [modeling.split_by(records, validate_by, seed=spec.seed)] if validate_by else []
     schemes += [modeling.latest_fold(records, validate_latest)] if validate_latest else []
     result = modeling.fit_misclassification(records, spec)
     result.write(out)
@@ -108,6 +109,8 @@ def _report(result: "modeling.Fit", out: Path) -> None:
     )
     if missing := summary["records_missing_covariates"]:
         click.echo(f"Records that lack a covariate, and are fitted at its mean: {missing:,}.")
+    if result.estimate.model.spec.model in SCORE_MODELS:
+        click.echo(f"Records with scores: {summary['records_with_scores']:,}.")
     if dropped := summary["dropped_terms"]:
         click.echo(f"Left out as constant or empty: {', '.join(dropped)}.")
     click.echo(f"Converged ({summary['method']}), with at least {summary['min_ess']:,.0f} effective draws.")
@@ -119,7 +122,7 @@ def _echo_scores(scores: "pl.DataFrame") -> None:
 
 
 def _rival(spec: ModelSpec, model: str) -> ModelSpec:
-    if model in PAPER_MODELS:
+    if model not in POOLED_MODELS:
         return replace(spec, model=model, region=None, observer=None)
     return replace(spec, model=model, priors="default")
 

@@ -19,6 +19,7 @@ def _concatenate(arrays: list[Floats], axis: int) -> Floats:
 
 NUMPY = SimpleNamespace(
     concatenate=_concatenate,
+    cumsum=np.cumsum,
     exp=np.exp,
     log=np.log,
     matmul=np.matmul,

@@ -4,6 +4,7 @@ Counts need no fit to make and cannot hold a region's own records twice, as a po
 They enter the likelihood as one more region, with species shares of its own.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -12,12 +13,15 @@ import polars as pl
 from idtrail.errors import InputError
 from idtrail.modeling.columns import as_flags, as_text, find_column, require_column
 from idtrail.modeling.formula import formula_columns
+from idtrail.modeling.misclassification.photo_scores import has_scores, score_columns
 from idtrail.modeling.misclassification.pooling import REGION_LEVEL_SD
 from idtrail.modeling.misclassification.records import BORROWED, read_counts
 from idtrail.modeling.misclassification.testimony import COLUMNS, REVISED_ALONE, SEPARATOR, VOTES, split_votes
-from idtrail.modeling.spec import COARSER, POOLED, ModelSpec
+from idtrail.modeling.spec import COARSER, FUSED, POOLED, POOLED_MODELS, ModelSpec
 
 COUNT = "(records)"
+# The scores of this many reviewed records are lent. They do not collapse, and only their weights are wanted.
+_MOST_SCORED = 2000
 
 
 def lend(table: pl.DataFrame, spec: ModelSpec) -> pl.DataFrame:
@@ -29,6 +33,8 @@ def lend(table: pl.DataFrame, spec: ModelSpec) -> pl.DataFrame:
     if spec.holdout is not None and (held_out := find_column(table, spec.holdout)) is not None:
         table = table.filter(~as_flags(held_out))
     counts = _mistake_columns(table, spec).filter(pl.col(COUNT) > 0)
+    if spec.model == FUSED:
+        counts = _with_few_scores(counts, spec)
     keys = pl.exclude(COUNT)
     return counts.group_by(keys).agg(pl.col(COUNT).sum().cast(pl.Int64)).sort(keys)
 
@@ -52,8 +58,8 @@ def borrowed_shift(old: pl.DataFrame, new: pl.DataFrame, spec: ModelSpec) -> flo
 
 def join_borrowed(table: pl.DataFrame, spec: ModelSpec, borrowed: pl.DataFrame) -> tuple[pl.DataFrame, ModelSpec]:
     """The table followed by the borrowed rows, and the spec that reads it."""
-    if spec.model != POOLED or spec.region is not None:
-        raise InputError(f'Only the "{POOLED}" model of a single region can borrow from others.')
+    if spec.model not in POOLED_MODELS or spec.region is not None:
+        raise InputError(f'Only a "{POOLED}" or "{FUSED}" model of a single region can borrow from others.')
     if COUNT not in borrowed.columns:
         raise InputError("What is borrowed must come from `lend`.")
     if borrowed.is_empty() or table.is_empty():
@@ -76,7 +82,20 @@ def _mistake_columns(table: pl.DataFrame, spec: ModelSpec) -> pl.DataFrame:
         testimony[VOTES] = split_votes(testimony[VOTES]).list.sort().list.join(SEPARATOR)
     if REVISED_ALONE in testimony:
         testimony[REVISED_ALONE] = as_flags(testimony[REVISED_ALONE])
-    return pl.DataFrame([*names, *covariates, read_counts(table, spec.count).alias(COUNT)]).with_columns(**testimony)
+    scores = score_columns(table) if spec.model == FUSED else []
+    count = read_counts(table, spec.count).alias(COUNT)
+    return pl.DataFrame([*names, *covariates, *scores, count]).with_columns(**testimony)
+
+
+def _with_few_scores(table: pl.DataFrame, spec: ModelSpec) -> pl.DataFrame:
+    """Keep the scores of evenly spaced reviewed rows, whatever order they came in."""
+    table = table.sort(pl.all())
+    scores = score_columns(table)
+    votes = table.get_column(VOTES, default=table[spec.verified])
+    eligible = has_scores(scores) & (table[spec.verified].is_not_null() | votes.is_not_null())
+    stride = max(1, math.ceil(eligible.sum() / _MOST_SCORED))
+    kept = eligible & (eligible.cum_sum() % stride == 0)
+    return table.with_columns(column.set(~kept, None) for column in scores)
 
 
 def _doubts(lent: pl.DataFrame, spec: ModelSpec) -> pl.DataFrame:

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from idtrail.modeling.distinct import distinct_columns
-from idtrail.modeling.inference.density import Floats, Ints
+from idtrail.modeling.inference.density import Flags, Floats, Ints
 from idtrail.modeling.misclassification.evidence import weigh_evidence
 from idtrail.modeling.misclassification.records import Records
 from idtrail.modeling.misclassification.resolution import resolution_of_contested
@@ -30,19 +31,22 @@ class Cells:
     admitted: Floats  # (state, set, label): the chance that such a record is in the set
     evidence: Floats  # (state, pattern), and
     tallies: Floats  # (tally, state, pattern), as in `Evidence`; the first pattern says nothing
+    scores: Floats  # (weight, state, score pattern), and
+    score_label: Ints  # (score pattern,), as in `Scores`; the first pattern says nothing
     x_index: Ints  # (cell,)
     z_index: Ints  # (cell,)
     event: Ints  # (cell,)
     evidence_index: Ints  # (cell,)
+    score_index: Ints  # (cell,)
     count: Floats  # (cell,)
 
     def blocks(self, length: int) -> Iterator["Cells"]:
         """The cells in runs, each with only the covariate rows and patterns that it uses."""
         for first in range(0, len(self.count), length):
             part = slice(first, first + length)
-            (x, x_index), (z, z_index), (patterns, evidence_index) = (
+            (x, x_index), (z, z_index), (patterns, evidence_index), (scored, score_index) = (
                 np.unique(index[part], return_inverse=True)
-                for index in (self.x_index, self.z_index, self.evidence_index)
+                for index in (self.x_index, self.z_index, self.evidence_index, self.score_index)
             )
             yield replace(
                 self,
@@ -51,10 +55,13 @@ class Cells:
                 observer=self.observer[:, z],
                 evidence=self.evidence[:, patterns],
                 tallies=self.tallies[..., patterns],
+                scores=self.scores[..., scored],
+                score_label=self.score_label[scored],
                 x_index=x_index,
                 z_index=z_index,
                 event=self.event[part],
                 evidence_index=evidence_index,
+                score_index=score_index,
                 count=self.count[part],
             )
 
@@ -63,13 +70,18 @@ class Cells:
         nothing = np.zeros_like(self.event)
         return replace(self, admitted=sets, event=nothing + sets.shape[-1] + which, evidence_index=nothing)
 
+    def with_scores(self, kept: Flags | bool) -> "Cells":
+        return replace(self, score_index=self.score_index * kept)
+
 
 @dataclass(frozen=True)
 class RowCells:
-    """Three views of some rows, with the same cells in the same order."""
+    """Views of some rows, with the same cells in the same order. Predictions use all of a record's scores."""
 
     seen: Cells
     hidden: Cells  # As if held out
+    fitted: Cells  # As in the likelihood, which has the scores only of records that teach
+    fitted_hidden: Cells
     admission: Cells  # The event of being in the table at all
     cell_of_row: Ints
 
@@ -81,7 +93,8 @@ def row_cells(records: Records, x: Floats, z: Floats, rows: Ints) -> RowCells:
     seen, hidden = weigh_evidence(records), weigh_evidence(records, hidden=True)
     sets, way_in = _admission(records)
     details = [records.label[rows], seen.pattern[rows], hidden.pattern[rows], way_in[rows]]
-    (x_index, z_index, label, seen_pattern, hidden_pattern, way_in), cell = _collapse(x_index, z_index, details)
+    columns, cell = _collapse(x_index, z_index, records.scores.pattern[rows], [*details, records.scores.teaches[rows]])
+    x_index, z_index, score_index, label, seen_pattern, hidden_pattern, way_in, teaches = columns
     has_observers = int(bool(records.observers))
     cells = Cells(
         x=x,
@@ -91,40 +104,51 @@ def row_cells(records: Records, x: Floats, z: Floats, rows: Ints) -> RowCells:
         admitted=sets[:, :0],
         evidence=np.hstack([np.ones((len(sets), 1)), seen.base, hidden.base]),
         tallies=np.dstack([np.zeros_like(seen.tallies[..., :1]), seen.tallies, hidden.tallies]),
+        scores=records.scores.features,
+        score_label=records.scores.label,
         x_index=x_index,
         z_index=z_index,
         event=label,
         evidence_index=1 + seen_pattern,
+        score_index=score_index,
         count=np.bincount(cell, weights=records.count[rows]).astype(np.float64),
     )
     as_if_hidden = replace(cells, evidence_index=1 + seen.base.shape[1] + hidden_pattern)
-    return RowCells(cells, as_if_hidden, cells.of_sets(sets, way_in), cell)
+    # The paper's score model conditions on the scores, as a study does on being included.
+    is_conditional = not records.scores.is_weighed
+    return RowCells(
+        seen=cells,
+        hidden=as_if_hidden,
+        fitted=cells.with_scores(teaches > 0),
+        fitted_hidden=as_if_hidden.with_scores(is_conditional),
+        admission=cells.of_sets(sets, way_in).with_scores(is_conditional),
+        cell_of_row=cell,
+    )
 
 
 def likelihood_cells(records: Records, x: Floats, z: Floats) -> Cells:
     """The cells of the whole table. In a study, each record is divided by its chance of being there."""
     views = row_cells(records, x, z, np.flatnonzero(records.count))
-    if not records.study_inclusion:
-        return views.seen
-    columns = [
-        np.concatenate([getattr(cells, name) for cells in (views.seen, views.admission)])
-        for name in ("x_index", "z_index", "event", "evidence_index")
-    ]
-    (x_index, z_index, event, evidence_index), cell = _collapse(columns[0], columns[1], columns[2:])
-    count = np.bincount(cell, weights=np.concatenate([views.seen.count, -views.seen.count])).astype(np.float64)
-    return replace(
-        views.admission, x_index=x_index, z_index=z_index, event=event, evidence_index=evidence_index, count=count
+    is_divided = records.study_inclusion or views.admission.score_index.any()
+    if not is_divided and not records.scores.is_weighed:
+        return views.fitted
+    parts = [views.fitted, *[replace(views.admission, count=-views.fitted.count)] * int(is_divided)]
+    names = ("x_index", "z_index", "score_index", "event", "evidence_index")
+    x_index, z_index, score_index, *details, count = (
+        np.concatenate([getattr(cells, name) for cells in parts]) for name in (*names, "count")
     )
+    columns, cell = _collapse(x_index, z_index, score_index, details)
+    return replace(parts[-1], **dict(zip(names, columns, strict=True)), count=np.bincount(cell, weights=count))
 
 
-def _collapse(x_index: Ints, z_index: Ints, details: list[Ints]) -> tuple[Ints, Ints]:
-    """The distinct combinations, sorted by the index that varies more so that a block uses few of its rows."""
+def _collapse(x_index: Ints, z_index: Ints, score_index: Ints, details: list[Any]) -> tuple[Ints, Ints]:
+    """The distinct combinations, in an order in which a block uses few covariate rows, and few blocks use scores."""
     leading = max(x_index, z_index, key=lambda index: int(index.max(initial=0)))
-    distinct, cell = distinct_columns(np.stack([leading, x_index, z_index, *details]))
-    return distinct[1:], cell
+    distinct, cell = distinct_columns(np.stack([score_index > 0, leading, x_index, z_index, score_index, *details]))
+    return distinct[2:], cell
 
 
-def _admission(records: Records) -> tuple[Floats, Ints]:
+def _admission(records: Records) -> tuple[Flags, Floats, Ints]:
     """The ways into the table that occur, as `Cells.admitted`, and each row's."""
     sets = np.ones((len(records.states), 3, len(records.labels)))
     if not records.study_inclusion:

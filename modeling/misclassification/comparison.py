@@ -49,7 +49,7 @@ def leave_one_out(estimate: Estimate) -> tuple[Floats, Floats, Floats]:
     rows = estimate.sample(records.is_own)
     cells, coefficients = estimate.model.cells_of(rows), estimate.coefficients()
     parts = []
-    for seen, admission in zip(sweep(coefficients, cells.seen), sweep(coefficients, cells.admission), strict=True):
+    for seen, admission in zip(sweep(coefficients, cells.fitted), sweep(coefficients, cells.admission), strict=True):
         likelihood = (seen.sum(axis=1) / admission.sum(axis=1)).T
         weights, pareto_k = smooth(-np.log(likelihood))
         parts.append([np.log((weights * likelihood).sum(axis=1)), pareto_k])

@@ -5,7 +5,7 @@ A variant that ties coefficients together, or fixes them at zero, is just anothe
 
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ class Effects:
     """One normal effect for each group and each column of `terms`.
 
     With a `scale`, their sd is learnt. `events` then says how many records speak for each coefficient.
+    They `also` move the same groups of another process, where one is named.
     """
 
     process: str
@@ -33,6 +34,7 @@ class Effects:
     sd: Floats | float  # (effect,)
     scale: str | None = None
     events: Floats | None = None
+    also: tuple[str, Ints] | None = None
 
     @functools.cached_property
     def _members(self) -> tuple[Ints, Ints]:
@@ -123,9 +125,10 @@ def assemble(means: Mapping[str, Floats], effects: Sequence[Effects], gammas: Ga
     }
     parts = [*effects, gammas.effects]
     firsts = np.cumsum([0, *(part.sds.size for part in effects)])
+    placed = list(zip(parts, firsts, strict=True))
+    placed += [(replace(part, process=part.also[0], groups=part.also[1]), at) for part, at in placed if part.also]
     for process, mean in means.items():
-        own = [(part, first) for part, first in zip(parts, firsts, strict=True) if part.process == process]
-        index, weight = _padded([part.entries(first) for part, first in own], mean.size)
+        index, weight = _padded([part.entries(first) for part, first in placed if part.process == process], mean.size)
         arrays[f"{process}_mean"] = mean
         arrays[f"{process}_index"] = index.reshape(len(index), *mean.shape)
         arrays[f"{process}_weight"] = weight.reshape(len(index), *mean.shape)

@@ -8,7 +8,8 @@ import polars as pl
 
 from idtrail.modeling.inference.density import Flags, Floats, Ints
 from idtrail.modeling.inference.posterior import Posterior
-from idtrail.modeling.misclassification.arrays import Coefficients
+from idtrail.modeling.misclassification.arrays import BATCH_NUMBERS, NUMPY, Coefficients
+from idtrail.modeling.misclassification.likelihood import typical_chances
 from idtrail.modeling.misclassification.model import Model
 
 # Work on each record uses this many draws. A table with more rows than `MANY_ROWS` has a posterior so narrow
@@ -25,7 +26,10 @@ class Estimate:
     def coefficients(self, rows: int = 0) -> Coefficients:
         """Evenly spaced draws, as many as suit work on so many distinct rows."""
         values = self.posterior.values
-        return self.model.standardised(values[:: len(values) // (_FEWER_DRAWS if rows > MANY_ROWS else _DRAWS)])
+        chosen = self.model.standardised(values[:: len(values) // (_FEWER_DRAWS if rows > MANY_ROWS else _DRAWS)])
+        reference = self.model.reference
+        batches = np.array_split(chosen["scores"], 1 + _DRAWS * reference["reference_scores"].size // BATCH_NUMBERS)
+        return chosen | {"typical": np.concatenate([typical_chances(NUMPY, batch, reference) for batch in batches])}
 
     def sample(self, chosen: Flags) -> Ints:
         """The region's own rows among those chosen, or a seeded sample of `MANY_ROWS` of them."""

@@ -58,6 +58,7 @@ def _describe(model: Model) -> dict[str, Any]:
         "held_out_records": records.held_out,
         "wrong_reports": verified & records.is_error[records.state, records.label],
         "records_with_votes": records.testimony.votes.any(axis=0),
+        "records_with_scores": records.scores.pattern > 0,
         "records_missing_covariates": model.incomplete,
     }
     return {

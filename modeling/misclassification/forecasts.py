@@ -19,7 +19,7 @@ SMOOTHED = "smoothed counts"
 def forecast(estimate: Estimate) -> pl.DataFrame:
     """A row for each predictor and verified record: the held-out ones if any are, else each left out in turn.
 
-    Every predictor sees a record's label and covariates and that it was verified, but no verdict or vote.
+    Every predictor sees a record's label, covariates and scores and that it was verified, but no verdict or vote.
     """
     model, records = estimate.model, estimate.model.records
     is_held_out = bool((records.held_out & records.was_verified).any())
@@ -65,9 +65,10 @@ def _leave_one_out(estimate: Estimate, rows: Ints) -> tuple[Floats, Floats]:
     """Each state's probability had the record been held out, by reweighting the draws, and Pareto k."""
     cells, coefficients = estimate.model.cells_of(rows), estimate.coefficients()
     chances, pareto_ks = [], []
-    for seen, hidden in zip(sweep(coefficients, cells.seen), sweep(coefficients, cells.hidden), strict=True):
-        weights, pareto_k = smooth((np.log(hidden.sum(axis=1)) - np.log(seen.sum(axis=1))).T)
-        chances.append(np.einsum("cd,dsc->sc", weights, normalised(hidden)))
+    views = [cells.fitted, cells.fitted_hidden, *[cells.hidden] * estimate.model.records.scores.is_weighed]
+    for fitted, *held_out in zip(*(sweep(coefficients, view) for view in views), strict=True):
+        weights, pareto_k = smooth((np.log(held_out[0].sum(axis=1)) - np.log(fitted.sum(axis=1))).T)
+        chances.append(np.einsum("cd,dsc->sc", weights, normalised(held_out[-1])))
         pareto_ks.append(pareto_k)
     return np.hstack(chances)[:, cells.cell_of_row], np.concatenate(pareto_ks)[cells.cell_of_row]
 

@@ -4,15 +4,18 @@ Each function takes its array library as `xp`: PyTensor for the PyMC graph, and 
 where arrays carry a leading axis of draws. Records are the last axis, which keeps inner loops long.
 
 `coefficients` maps each process to its array: `ecology` (state, term), `classification` (state, label, term),
-`observer` (observer,) and `testimony` (habit,). `cells` is a `Cells`.
+`observer` (observer,), `testimony` (habit,) and `scores` (weight,). It also holds what `typical_chances` gives,
+as `typical`. `cells` is a `Cells`.
 """
 
 from collections.abc import Mapping
 from typing import Any
 
-PROCESS_AXES = {"ecology": 2, "classification": 3, "observer": 1, "testimony": 1}
+PROCESS_AXES = {"ecology": 2, "classification": 3, "observer": 1, "testimony": 1, "scores": 1}
 # Keeps the logarithm finite where an optimiser's trial step makes a record impossible.
 _SMALLEST = 1e-300
+# A label's own mean of the chances counts half with this many teaching records. From 20 to 200 did alike.
+_HALF_WEIGHT_RECORDS = 50
 
 
 def log_likelihood(xp: Any, coefficients: Mapping[str, Any], cells: Any) -> Any:
@@ -27,7 +30,22 @@ def joint_probabilities(xp: Any, coefficients: Mapping[str, Any], cells: Any) ->
     events = xp.concatenate([labels, admitted], axis=-2)
     evidence = cells.evidence * _testimony(xp, coefficients["testimony"], cells.tallies)
     shares = probabilities(xp, coefficients["ecology"], cells.x)
-    return shares[..., cells.x_index] * events[..., cells.event, cells.z_index] * evidence[..., cells.evidence_index]
+    scores = _chances(xp, coefficients["scores"], cells.scores) / coefficients["typical"][..., cells.score_label]
+    reports = shares[..., cells.x_index] * events[..., cells.event, cells.z_index]
+    return reports * evidence[..., cells.evidence_index] * scores[..., cells.score_index]
+
+
+def typical_chances(xp: Any, weights: Any, reference: Mapping[str, Any]) -> Any:
+    """The mean chance that the scores give each state, as (state, label). See `Scores.reference`.
+
+    A label with few records leans on all labels' mean for the reported state, with the rest spread evenly.
+    """
+    chances = _chances(xp, weights, reference["reference_scores"]) * reference["reference_count"]
+    running = xp.cumsum(chances, axis=-1)[..., reference["reference_ends"]]
+    sums = running[..., 1:] - running[..., :-1]
+    right = (sums * reference["reference_right"]).sum(axis=(-2, -1))[..., None, None]
+    shared = reference["reference_base"] + right * reference["reference_slope"]
+    return (sums + _HALF_WEIGHT_RECORDS * shared) / (reference["reference_size"] + _HALF_WEIGHT_RECORDS)
 
 
 def label_probabilities(xp: Any, coefficients: Mapping[str, Any], cells: Any) -> Any:
@@ -41,6 +59,10 @@ def label_probabilities(xp: Any, coefficients: Mapping[str, Any], cells: Any) ->
 def probabilities(xp: Any, coefficients: Any, covariates: Any) -> Any:
     """Softmax regression: (..., category, term) and (term, row) give (..., category, row)."""
     return xp.softmax(xp.matmul(coefficients, covariates), axis=-2)
+
+
+def _chances(xp: Any, weights: Any, features: Any) -> Any:
+    return xp.softmax((weights[..., None, None] * features).sum(axis=-3), axis=-2)
 
 
 def _testimony(xp: Any, log_odds: Any, tallies: Any) -> Any:

@@ -1,11 +1,14 @@
 """One model bound to one table: the bridge between records, priors and the compiled graph."""
 
+import functools
 import itertools
 import math
 from collections.abc import Collection, Mapping
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from idtrail.errors import InputError
 from idtrail.modeling.columns import as_text, require_column
@@ -15,13 +18,13 @@ from idtrail.modeling.inference.density import CompiledFamily, Density, Family, 
 from idtrail.modeling.inference.posterior import Alternative
 from idtrail.modeling.misclassification.arrays import BATCH_NUMBERS, NUMPY
 from idtrail.modeling.misclassification.borrowing import join_borrowed
-from idtrail.modeling.misclassification.cells import RowCells, likelihood_cells, row_cells
+from idtrail.modeling.misclassification.cells import Cells, RowCells, likelihood_cells, row_cells
 from idtrail.modeling.misclassification.effects import Prior
 from idtrail.modeling.misclassification.likelihood import PROCESS_AXES
-from idtrail.modeling.misclassification.priors import DIRICHLET_MODELS, NEVER, build_prior
+from idtrail.modeling.misclassification.priors import DIRICHLET_MODELS, NEVER, SCORES, build_prior
 from idtrail.modeling.misclassification.records import BORROWED, read_records
 from idtrail.modeling.misclassification.transforms import to_coefficients
-from idtrail.modeling.spec import POOLED, ModelSpec
+from idtrail.modeling.spec import POOLED_MODELS, SCORE, ModelSpec
 
 FAMILY = Family(
     "misclassification",
@@ -58,6 +61,7 @@ class Model:
         self.optional_terms = self._optional_terms()
         self._check_size()
         self.cells = likelihood_cells(self.records, self.x, self.z)
+        self.reference = self.records.scores.reference(self.records.count)
         prior = self.prior()
         self.scales = prior.scales
         self._shapes = {process: prior.arrays[f"{process}_mean"].shape for process in PROCESS_AXES}
@@ -78,7 +82,9 @@ class Model:
         """The model with its indicators fixed. `unpack` names its quantities."""
         prior = self.prior(included)
         blocks = self.cells.blocks(max(1000, _BLOCK_NUMBERS // len(self.records.states)))
-        density = Density(family, [vars(block) | prior.arrays for block in blocks], prior.start)
+        density = Density(
+            family, [vars(block) | self._reference_for(block) | prior.arrays for block in blocks], prior.start
+        )
 
         def quantities(points: Floats) -> Floats:
             batches = np.array_split(
@@ -104,6 +110,14 @@ class Model:
     def cells_of(self, rows: Ints) -> RowCells:
         return row_cells(self.records, self.x, self.z, rows)
 
+    def _reference_for(self, block: Cells) -> Mapping[str, NDArray[Any]]:
+        """A block without scores is spared the averaging."""
+        return self.reference if block.scores.any() else self._no_reference
+
+    @functools.cached_property
+    def _no_reference(self) -> Mapping[str, NDArray[Any]]:
+        return self.records.scores.reference(0 * self.records.count)
+
     def _quantities(self, free: dict[str, Floats], prior: Prior) -> Floats:
         log_scale = np.pad(free["log_scale"], ((0, 0), (0, 1)))
         values = to_coefficients(NUMPY, free["effect"], log_scale, free["gamma"], prior.arrays)
@@ -120,11 +134,13 @@ class Model:
         return np.hstack([values[name].reshape(len(ecology), -1) for name in self._shapes])
 
     def _optional_terms(self) -> list[str]:
-        """`pooled` shrinks its slopes instead of switching them off."""
+        """`pooled` shrinks its slopes instead of switching them off. `fused` can switch the scores off."""
         if self.spec.model == "main":
             always = parse_formula(self.spec.ecology).term_columns
             return [term for term in dict.fromkeys(self.designs["ecology"].terms) if term not in always]
-        return [] if self.spec.model == POOLED else list(dict.fromkeys(self.designs["classification"].terms[1:]))
+        if self.spec.model in (*POOLED_MODELS, SCORE):
+            return [SCORES] * self.records.scores.is_weighed
+        return list(dict.fromkeys(self.designs["classification"].terms[1:]))
 
     def _check_size(self) -> None:
         if len(self.optional_terms) > _MOST_CLASSIFICATION_TERMS:
@@ -146,6 +162,8 @@ def _formulas(spec: ModelSpec) -> tuple[str, str]:
         parse_formula(formula)
     if spec.model == "main":
         return f"{spec.ecology.strip() or 1} + {spec.classification.strip() or 1}", ""
+    if spec.model == SCORE:
+        return spec.ecology, spec.ecology
     return spec.ecology, "" if spec.model in ("intercept", "constant") else spec.classification
 
 

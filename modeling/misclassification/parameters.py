@@ -10,6 +10,7 @@ from idtrail.modeling.inference.draws import CHAINS
 from idtrail.modeling.misclassification.estimate import Estimate, describe, grid
 from idtrail.modeling.misclassification.evidence import HABITS
 from idtrail.modeling.misclassification.model import Model
+from idtrail.modeling.misclassification.photo_scores import WEIGHTS
 from idtrail.modeling.misclassification.records import BORROWED
 
 if TYPE_CHECKING:
@@ -73,6 +74,7 @@ def _reported(model: Model, quantities: Any) -> Iterator[tuple[str, dict[str, li
         "ecology": {"state": states[:-1], "term": terms["ecology"]},
         "classification": {"state": states, "label": labels[:-1], "term": terms["classification"]},
         "testimony": {"term": list(HABITS) if records.testimony.is_given else []},
+        "scores": {"term": list(WEIGHTS) if records.scores.is_weighed else []},
         "scale": {"term": list(model.scales)},
     }
     unpacked: dict[str, Any] = model.unpack(quantities)

@@ -42,7 +42,7 @@ def confusion_table(estimate: Estimate, at: pl.DataFrame | None, interval: float
 def error_rate_table(estimate: Estimate, interval: float) -> pl.DataFrame:
     records = estimate.model.records
     states = len(records.estimable_states)
-    cells = estimate.model.cells_of(estimate.sample(records.is_own)).seen
+    cells = estimate.model.cells_of(estimate.sample(records.is_own)).admission
     sets = np.stack([records.is_error, np.ones_like(records.is_error)], axis=1).astype(np.float64)
     coefficients = estimate.coefficients()
     wrong_total, total, first = 0.0, 0.0, 0

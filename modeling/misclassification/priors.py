@@ -1,6 +1,7 @@
 """Each model's prior, over coefficients of standardised covariates. The models differ in nothing else."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,8 +11,9 @@ from idtrail.modeling.inference.density import Flags, Floats, Ints
 from idtrail.modeling.misclassification import pooling
 from idtrail.modeling.misclassification.effects import Effects, Gammas, Prior, assemble, each, where
 from idtrail.modeling.misclassification.evidence import HABITS
+from idtrail.modeling.misclassification.photo_scores import WEIGHTS
 from idtrail.modeling.misclassification.records import Records
-from idtrail.modeling.spec import NAIVE, POOLED, ModelSpec
+from idtrail.modeling.spec import NAIVE, POOLED, POOLED_MODELS, SCORE, ModelSpec
 
 DIRICHLET_MODELS = ("constant", "main")
 _DIAGONAL_MODELS = ("fixed-covariate", "fixed-intercov")
@@ -27,6 +29,11 @@ _PAIR_SD = (1.0, 0.5)
 _UNMATCHED_STATE_SD = (2.5, 1.0)
 # The log odds of a wrong report. With the sds above, 95% of the prior lies between 0.1% and 85% wrong.
 _MISTAKE_LOG_ODDS = -2.5
+
+# The inclusion indicator of all the scores' weights together.
+SCORES = "scores"
+# The mean and sd of each of `WEIGHTS`, chosen on simulated classifiers. The last mean is added to the data's.
+_WEIGHT_MEANS, _WEIGHT_SDS = np.array([0.3, 0.2, 0, 0]), np.array([0.3, 0.25, 0.3, 1])
 
 # A study sees what is truly something else only when it is reported as a study state, so only the product
 # of its share and that rate is identified. Taking the share as vast and the rate as tiny, by this much on
@@ -51,7 +58,10 @@ def build_prior(
         # The last observer stands for all who are unknown.
         "observer": np.zeros(len(records.observers) + 1),
         "testimony": np.array(list(HABITS.values()) if records.testimony.is_given else []),
+        "scores": np.ones(int(records.scores.pattern.any())),
     }
+    if spec.model == SCORE:
+        return assemble(means, _shares_of_names(records, ecology, spec))
     effects = _ecology(records, ecology, spec, _slopes(ecology, excluded if spec.model == "main" else ()))
     slopes, gammas = _slopes(classification, excluded), None
     if spec.model in _DIAGONAL_MODELS and not records.matches.any():
@@ -68,10 +78,14 @@ def build_prior(
     else:
         means["classification"][..., 0] = _expected_logits(records)
         effects += _default_classification(records, classification, spec.model, slopes)
-    if spec.model in (POOLED, NAIVE):
+    if spec.model in (*POOLED_MODELS, NAIVE):
         effects.append(pooling.regional_shares(records, ecology))
-    if spec.model == POOLED:
+    if spec.model in POOLED_MODELS:
         effects += pooling.pooled_effects(records, classification, spreads)
+    if records.scores.is_weighed:
+        is_on = SCORES not in excluded
+        means["scores"] = is_on * (_WEIGHT_MEANS + np.eye(len(WEIGHTS))[-1] * _log_odds_of_report(records))
+        effects.append(Effects("scores", where(np.array([is_on])), np.eye(len(WEIGHTS)), _WEIGHT_SDS))
     if records.study_inclusion:
         means["ecology"][-1, 0] += _OUTSIDE_STUDY
         means["classification"][-1, :-1, 0] -= _OUTSIDE_STUDY
@@ -88,6 +102,34 @@ def _ecology(records: Records, design: Design, spec: ModelSpec, slopes: list[int
         free = each(state != len(records.estimable_states) - 1)
         return [_in_own_units("ecology", free, design, [0, *slopes], _PAPER_ECOLOGY_SD)]
     return [_standardised("ecology", state, design, [0, *slopes], _STATE_SHARE_SD)]
+
+
+def _shares_of_names(records: Records, design: Design, spec: ModelSpec) -> list[Effects]:
+    """The paper's score model draws the label and the state apart, from one regression over all names."""
+    matches, labels = records.matches, np.arange(len(records.labels))
+    is_free = (labels < len(labels) - 1) | (spec.priors != "paper")
+    is_state = matches.any(axis=0)
+    of_labels = [np.tile(where(is_free & kind, labels), (len(matches), 1)) for kind in (is_state, ~is_state)]
+    namesakes = where((matches & is_free).any(axis=1), matches.argmax(axis=1))
+
+    def effects(process: str, groups: Ints) -> Effects:
+        terms = list(range(len(design.names)))
+        if spec.priors == "paper":
+            return _in_own_units(process, groups, design, terms, _PAPER_ECOLOGY_SD)
+        return _standardised(process, groups, design, terms, _STATE_SHARE_SD)
+
+    return [
+        replace(effects("classification", of_labels[0]), also=("ecology", namesakes)),
+        effects("classification", of_labels[1]),
+        effects("ecology", each(~matches.any(axis=1))),
+    ]
+
+
+def _log_odds_of_report(records: Records) -> float:
+    """Of the reported state against any one other, among the verified records."""
+    own_name = records.scores.own_name[:, :-1]
+    counts = records.verified_counts() * own_name.any(axis=0)
+    return float(np.log((counts[own_name].sum() + 10) / (counts[~own_name].sum() + 1) * (len(own_name) - 1)))
 
 
 def _paper_classification(records: Records, design: Design, model: str, slopes: list[int]) -> list[Effects]:
@@ -119,7 +161,7 @@ def _default_classification(records: Records, design: Design, model: str, slopes
     if model in _DIAGONAL_MODELS:
         parts += [(where(matches), slopes, _ALL_MISTAKES_SD), (each(matches), slopes, _PAIR_SD)]
     # `pooled` has effects of its own for the pairs, and no slopes for them.
-    if model != POOLED:
+    if model not in POOLED_MODELS:
         parts += [(each(missed), terms, _PAIR_SD)]
     parts += [(each(unmatched), terms, _UNMATCHED_STATE_SD)]
     return [_standardised("classification", groups, design, terms, sds) for groups, terms, sds in parts]

@@ -10,8 +10,9 @@ import polars as pl
 from idtrail.errors import TooFewRecordsError
 from idtrail.modeling.columns import UNKNOWN, as_codes, as_flags, as_numbers, as_text, refuse_values, require_column
 from idtrail.modeling.inference.density import Flags, Floats, Ints
+from idtrail.modeling.misclassification.photo_scores import Scores, code_scores, read_scores
 from idtrail.modeling.misclassification.testimony import Testimony, read_testimony
-from idtrail.modeling.spec import COARSER, OTHER, POOLED, ModelSpec
+from idtrail.modeling.spec import COARSER, FUSED, OTHER, POOLED_MODELS, SCORE_MODELS, ModelSpec
 
 # The column that marks other regions' rows, once they are joined to a table.
 BORROWED = "(borrowed)"
@@ -34,6 +35,7 @@ class Records:
     observer: Ints  # Among `observers`, or `UNKNOWN`
     observers: list[str]
     testimony: Testimony
+    scores: Scores
     study_inclusion: bool
 
     @property
@@ -44,7 +46,7 @@ class Records:
     @functools.cached_property
     def matches(self) -> Flags:
         """Whether the label is the state's own name, as (state, label)."""
-        return np.array([[state == label for label in self.labels] for state in self.states])
+        return _matches(self.states, self.labels)
 
     @functools.cached_property
     def is_error(self) -> Flags:
@@ -91,19 +93,26 @@ def read_records(table: pl.DataFrame, spec: ModelSpec) -> Records:
         observer = as_text(require_column(table, spec.observer, "the observers"))
     observers = sorted(observer.drop_nulls().unique())
     # The paper's models know nothing of identifications.
-    source = table if spec.model == POOLED else table.select(reported)
+    source = table if spec.model in POOLED_MODELS else table.select(reported)
+    testimony = read_testimony(source, reported, states, held_out, is_study=spec.study_inclusion)
+    label = as_codes(reported, labels)
+    scores = read_scores(table, states) if spec.model in SCORE_MODELS else np.full((len(states), table.height), np.nan)
+    # In a study, the label `other` is never right.
+    own_name = _matches(states, labels) & ~(spec.study_inclusion & (np.array(labels) == OTHER))
+    is_reviewed = (verified.is_not_null().to_numpy() | testimony.votes.any(axis=0)) & (count > 0).to_numpy()
     return Records(
         states=states,
         labels=labels,
         state=as_codes(verified, states),
-        label=as_codes(reported, labels),
+        label=label,
         count=count.to_numpy(),
         was_verified=was_verified.to_numpy(),
         held_out=held_out.to_numpy(),
         is_own=is_own.to_numpy(),
         observer=as_codes(observer, observers),
         observers=observers,
-        testimony=read_testimony(source, reported, states, held_out, is_study=spec.study_inclusion),
+        testimony=testimony,
+        scores=code_scores(scores, label, own_name, is_reviewed if spec.model == FUSED else None, spec.seed),
         study_inclusion=spec.study_inclusion,
     )
 
@@ -116,6 +125,10 @@ def read_counts(table: pl.DataFrame, name: str | None) -> pl.Series:
     count = as_numbers(column, advice)
     refuse_values(column, count.is_null() | (count < 0) | (count != count.floor()), advice)
     return count
+
+
+def _matches(states: list[str], labels: list[str]) -> Flags:
+    return np.array([[state == label for label in labels] for state in states])
 
 
 def _in_order(names: Iterable[str]) -> list[str]:

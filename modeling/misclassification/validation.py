@@ -44,15 +44,19 @@ def cross_validate(
 
 
 def folds_by(table: pl.DataFrame, column: str, folds: int = 5, seed: int = 0) -> pl.Series:
-    """Folds that keep each value's rows together. With no more values than `folds`, each is one.
-
-    Otherwise a value's fold depends only on it and the seed, so it stays put as the table grows.
-    """
+    """Folds that keep each value's rows together. A value's fold stays put as the table grows."""
     groups = as_text(require_column(table, column, "the folds"))
     names = groups.drop_nulls().unique().sort()
     numbers = [xxhash.xxh3_64_intdigest(name.encode(), seed) % folds for name in names]
-    mapping = range(len(names)) if len(names) <= folds else numbers
-    return groups.replace_strict(names, mapping, default=None, return_dtype=pl.Int64).alias(f"by {column}")
+    return groups.replace_strict(names, numbers, default=None, return_dtype=pl.Int64).alias(f"by {column}")
+
+
+def split_by(table: pl.DataFrame, column: str, folds: int = 5, seed: int = 0) -> pl.Series:
+    """Each value as a fold of its own where there are no more than `folds`, and otherwise `folds_by`."""
+    groups = as_text(require_column(table, column, "the folds"))
+    if groups.drop_nulls().n_unique() > folds:
+        return folds_by(table, column, folds, seed)
+    return (groups.rank("dense").cast(pl.Int64) - 1).alias(f"by {column}")
 
 
 def latest_fold(table: pl.DataFrame, column: str, share: float = 0.2) -> pl.Series:
