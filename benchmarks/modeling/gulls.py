@@ -16,7 +16,7 @@ from idtrail.modeling.misclassification.arrays import normalised, sweep
 
 def table():
     print("| Model | Accuracy | Correction | Retention | P(g = 1) | Method | Problem |")
-    for model in modeling.PAPER_MODELS:
+    for model in (*modeling.PAPER_MODELS, "score"):
         fit, medians = paper_fit(model)
         inclusion = fit.parameters.filter(process="inclusion")["mean"].round(2).first()
         print(

@@ -43,7 +43,7 @@ def main(name, *ecology):
     logging.getLogger("idtrail").setLevel("INFO")
     fit = modeling.fit_misclassification(*{"bats": bats, "beetles": beetles}[name](*ecology))
     shown = ("records", "method", "problem", "min_ess", "max_rhat", "divergences", "inference_seconds")
-    print({key: fit.summary[key] for key in shown}, fit.summary["spreads"])
+    print({key: fit.summary[key] for key in (*shown, "dispersion")}, fit.summary["spreads"])
     shown = ("predictor", "records", "unscored_records", "accuracy", "log_loss", "log_loss_gap", "log_loss_gap_se")
     print(fit.evaluation.select(shown).write_csv(float_precision=4))
 

@@ -22,7 +22,7 @@ RECORDS, RANKED_DRAWS, BINS = 150, 99, 10
 
 def main(replicates=200, priors="default", *models):
     print("Simulated data\n| Model | Fits | Quantities | Smallest p, times their number | By NUTS | Unconverged |")
-    for model in models or (modeling.MODELS if priors == "default" else modeling.PAPER_MODELS):
+    for model in models or (*modeling.PAPER_MODELS, "score", *["pooled"] * (priors == "default")):
         ranks, tally = run(model, priors, int(replicates))
         print(model, *ranks.shape, round(adjusted_p(ranks), 3), tally["nuts"], tally["unconverged"], sep=" | ")
         sys.stdout.flush()
@@ -78,10 +78,12 @@ def simulate(name, priors, rng):
         region="region" if is_pooled else None,
         seed=int(rng.integers(2**31)),
     )
+    scores = rng.dirichlet(np.ones(len(states)), RECORDS)
     # The first three rows count for nothing, and keep every label in the model.
     rows = pl.DataFrame({"x": rng.normal(size=RECORDS), "z": rng.integers(-2, 3, RECORDS)}).with_columns(
         region=np.arange(RECORDS) % 2, n=(np.arange(RECORDS) >= 3).astype(int)
     )
+    rows = rows.hstack(pl.DataFrame(scores, [f"score_{state}" for state in states]))
     blank = rows.with_columns(
         reported=np.resize(list("abc"), RECORDS), verified=np.resize(states, RECORDS), votes=pl.lit("a")
     )
@@ -92,7 +94,7 @@ def simulate(name, priors, rng):
         return rng.multinomial(1, special.softmax(logits, axis=1)).argmax(axis=1)
 
     x, z = (own_units(rows, design.names) for design in model.designs.values())
-    state = choose(x @ truth["ecology"].T)
+    state = choose(x @ truth["ecology"].T + (name == "score") * np.log(scores + 0.01))
     label = choose(np.einsum("nkt,nt->nk", truth["classification"][state], z))
     label[:3] = range(3)
     table = rows.with_columns(reported=np.array(list("abc"))[label], true=np.array(states)[state])

@@ -111,6 +111,8 @@ def _report(result: "modeling.Fit", out: Path) -> None:
         click.echo(f"Records that lack a covariate, and are fitted at its mean: {missing:,}.")
     if result.estimate.model.spec.model in SCORE_MODELS:
         click.echo(f"Records with scores: {summary['records_with_scores']:,}.")
+    if (dispersion := summary["dispersion"]) > 1:
+        click.echo(f"Reports vary {dispersion:,.1f} times more than the ecology allows, so each counts for less.")
     if dropped := summary["dropped_terms"]:
         click.echo(f"Left out as constant or empty: {', '.join(dropped)}.")
     click.echo(f"Converged ({summary['method']}), with at least {summary['min_ess']:,.0f} effective draws.")

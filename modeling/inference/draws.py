@@ -33,13 +33,14 @@ class Draws:
     origin: Ints | None = None
     pareto_k: float | None = None
     divergences: int = 0
+    unthinned: Floats | None = None  # All the values that chains gave, if only some were kept
 
     @functools.cached_property
     def ess(self) -> Floats:
         """The effective sample size of each quantity."""
         size = len(self.values)
         if self.origin is None:
-            return self._across_chains("ess", size, method="bulk")
+            return self._across_chains(self.values, "ess", size, method="bulk")
         # A point drawn n times adds n squared, not n, to the variance of the sum.
         repeats = np.bincount(self.origin)[self.origin]
         squares = (self.values - self.values.mean(axis=0)) ** 2
@@ -49,18 +50,21 @@ class Draws:
     @functools.cached_property
     def rhat(self) -> Floats:
         """The rank-normalised R-hat of each quantity; NaN without chains to compare."""
-        return self._across_chains("rhat", np.nan) if self.origin is None else np.full(len(self.values.T), np.nan)
+        if self.origin is not None:
+            return np.full(len(self.values.T), np.nan)
+        # Over many quantities, 250 draws a chain pass 1.01 by chance alone, however well they were thinned.
+        return self._across_chains(self.values if self.unthinned is None else self.unthinned, "rhat", np.nan)
 
     @property
     def _varies(self) -> Flags:
         return np.asarray(np.ptp(self.values, axis=0) > 0)
 
-    def _across_chains(self, statistic: str, if_constant: float, **options: str) -> Floats:
+    def _across_chains(self, values: Floats, statistic: str, if_constant: float, **options: str) -> Floats:
         # Over a second to import, and importance sampling has no chains.
         from arviz_stats.base import array_stats
 
-        result = np.full(len(self.values.T), float(if_constant))
-        chains = self.values.T.reshape(len(result), CHAINS, -1)
+        result = np.full(len(values.T), float(if_constant))
+        chains = values.T.reshape(len(result), CHAINS, -1)
         result[self._varies] = getattr(array_stats, statistic)(chains[self._varies], **options)
         return result
 

@@ -11,6 +11,7 @@ from idtrail.modeling.inference.pareto import MAX_PARETO_K, smooth
 # Pareto k is not check enough: 0.65 has been seen with 67 effective draws.
 _EFFECTIVE_SHARE = 0.25
 _MOST_BATCHES = 20
+_MANY_BLOCKS, _FEWEST_PROPOSALS = 8, 1000
 # Shares of effective draws: keep the first proposal above one, and give up below the other.
 _GOOD_SHARE = 0.6
 _HOPELESS_SHARE = 0.002
@@ -29,9 +30,11 @@ def importance_sample(
 ) -> Draws | None:
     """`size` resampled draws, or None if the weights fail their check. Every quantity needs enough draws."""
     needed = max(MIN_ESS, _EFFECTIVE_SHARE * size)
+    # Much data make a posterior nearly normal, and each proposal costly.
+    step = size if density.block_count < _MANY_BLOCKS else max(size // 2, _FEWEST_PROPOSALS)
     heavy_share, standard, log_ratios = 0.0, np.empty((0, len(gaussian.mean))), np.empty(0)
     for batch in range(_MOST_BATCHES):
-        more, their_ratios = _propose(density, gaussian, heavy_share, size, rng)
+        more, their_ratios = _propose(density, gaussian, heavy_share, step, rng)
         standard, log_ratios = np.concatenate([standard, more]), np.concatenate([log_ratios, their_ratios])
         weights, shape = smooth(log_ratios)
         pareto_k = float(shape)
@@ -40,7 +43,7 @@ def importance_sample(
             return None
         is_far = effective < _FAR_SHARE * len(weights) and len(weights) >= 2 * len(gaussian.mean) ** 2
         if batch == 0:
-            is_poor = effective < _GOOD_SHARE * size or pareto_k > _GOOD_PARETO_K
+            is_poor = effective < _GOOD_SHARE * step or pareto_k > _GOOD_PARETO_K
         else:
             is_poor = pareto_k >= MAX_PARETO_K if effective >= needed else is_far and batch == _SECOND_LOOK
         if is_poor:

@@ -48,16 +48,16 @@ class Mode:
     rivals: list[Floats]
 
 
-def find_mode(density: Density, rng: np.random.Generator) -> Mode:
+def find_mode(density: Density, rng: np.random.Generator, extra_starts: int = _EXTRA_STARTS) -> Mode:
     size = len(density.start)
     if density.block_count >= 2 * _SCOUTING_BLOCKS:
         # The search takes hundreds of steps, and a few blocks do for all but the last of them.
-        rough = find_mode(density.thinned(_SCOUTING_BLOCKS), rng)
+        rough = find_mode(density.thinned(_SCOUTING_BLOCKS), rng, extra_starts)
         peaks = [
             _climb(density, Gaussian(start, rough.gaussian.factor)) for start in (rough.gaussian.mean, *rough.rivals)
         ]
     else:
-        starts = [density.start, *(density.start + rng.normal(size=(_EXTRA_STARTS, size)))]
+        starts = [density.start, *(density.start + rng.normal(size=(extra_starts, size)))]
         peaks = [_climb(density, Gaussian(start, np.eye(size))) for start in starts]
     peaks = [peak for peak in peaks if np.isfinite(peak[0])]
     if not peaks:

@@ -43,9 +43,10 @@ def nuts_sample(
             for start in (starts * CHAINS)[:CHAINS]:
                 chains.append(_chain(function, start, rng, draws=length, target_accept=target))
                 advance(1)
-        points = np.concatenate([chain[::thinning] for chain, _ in chains])
+        points = np.concatenate([chain for chain, _ in chains])
         points = gaussian.colour(points) if gaussian else points
-        draws = Draws(NUTS, quantities(points), divergences=sum(count for _, count in chains))
+        values, divergences = quantities(points), sum(count for _, count in chains)
+        draws = Draws(NUTS, values[::thinning].copy(), divergences=divergences, unthinned=values)
         problem = diagnose([(1.0, draws)]).problem
         if draws.divergences and target != _CAREFUL_ACCEPTANCE:
             target = _CAREFUL_ACCEPTANCE
@@ -54,7 +55,7 @@ def nuts_sample(
         else:
             break
         log.info("%s Sampling again, with more care.", problem)
-    return points, draws
+    return points[::thinning], draws
 
 
 def explore(density: Density, rng: np.random.Generator) -> Floats:

@@ -14,7 +14,7 @@ from idtrail.errors import InputError
 from idtrail.modeling.columns import as_flags, as_text, find_column, require_column
 from idtrail.modeling.formula import formula_columns
 from idtrail.modeling.misclassification.photo_scores import has_scores, score_columns
-from idtrail.modeling.misclassification.pooling import REGION_LEVEL_SD
+from idtrail.modeling.misclassification.pooling import REGION_SDS
 from idtrail.modeling.misclassification.records import BORROWED, read_counts
 from idtrail.modeling.misclassification.testimony import COLUMNS, REVISED_ALONE, SEPARATOR, VOTES, split_votes
 from idtrail.modeling.spec import COARSER, FUSED, POOLED, POOLED_MODELS, ModelSpec
@@ -51,7 +51,7 @@ def borrowed_shift(old: pl.DataFrame, new: pl.DataFrame, spec: ModelSpec) -> flo
     doubted, checked = (both.select(name, f"{name}_new").to_numpy() for name in ("doubted", "checked"))
     doubted, checked = (np.vstack([counts, counts.sum(axis=0)]) for counts in (doubted, checked))
     mean = np.log((doubted + 0.5) / (checked + 5)).T
-    variance = (1 / (doubted + 0.5) + 2 * REGION_LEVEL_SD**2).T
+    variance = (1 / (doubted + 0.5) + 2 * REGION_SDS["region_level"] ** 2).T
     ratio = variance[1] / variance[0]
     return float(np.sqrt(((mean[1] - mean[0]) ** 2 / variance[0] + ratio - 1 - np.log(ratio)).max()))
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from idtrail.modeling.distinct import distinct_columns
 from idtrail.modeling.inference.density import Flags, Floats, Ints
-from idtrail.modeling.misclassification.evidence import weigh_evidence
+from idtrail.modeling.misclassification.evidence import Evidence, weigh_evidence
 from idtrail.modeling.misclassification.records import Records
 from idtrail.modeling.misclassification.resolution import resolution_of_contested
 
@@ -95,6 +95,7 @@ def row_cells(records: Records, x: Floats, z: Floats, rows: Ints) -> RowCells:
     details = [records.label[rows], seen.pattern[rows], hidden.pattern[rows], way_in[rows]]
     columns, cell = _collapse(x_index, z_index, records.scores.pattern[rows], [*details, records.scores.teaches[rows]])
     x_index, z_index, score_index, label, seen_pattern, hidden_pattern, way_in, teaches = columns
+    evidence, tallies, pattern = _distinct_evidence(seen, hidden)
     has_observers = int(bool(records.observers))
     cells = Cells(
         x=x,
@@ -102,18 +103,18 @@ def row_cells(records: Records, x: Floats, z: Floats, rows: Ints) -> RowCells:
         observer=z[-1:][:has_observers].astype(np.int64) % (len(records.observers) + 1),
         mistakes=records.is_mistake[..., None][..., :has_observers].astype(np.float64),
         admitted=sets[:, :0],
-        evidence=np.hstack([np.ones((len(sets), 1)), seen.base, hidden.base]),
-        tallies=np.dstack([np.zeros_like(seen.tallies[..., :1]), seen.tallies, hidden.tallies]),
+        evidence=evidence,
+        tallies=tallies,
         scores=records.scores.features,
         score_label=records.scores.label,
         x_index=x_index,
         z_index=z_index,
         event=label,
-        evidence_index=1 + seen_pattern,
+        evidence_index=pattern[1 + seen_pattern],
         score_index=score_index,
         count=np.bincount(cell, weights=records.count[rows]).astype(np.float64),
     )
-    as_if_hidden = replace(cells, evidence_index=1 + seen.base.shape[1] + hidden_pattern)
+    as_if_hidden = replace(cells, evidence_index=pattern[1 + seen.base.shape[1] + hidden_pattern])
     # The paper's score model conditions on the scores, as a study does on being included.
     is_conditional = not records.scores.is_weighed
     return RowCells(
@@ -126,19 +127,37 @@ def row_cells(records: Records, x: Floats, z: Floats, rows: Ints) -> RowCells:
     )
 
 
-def likelihood_cells(records: Records, x: Floats, z: Floats) -> Cells:
-    """The cells of the whole table. In a study, each record is divided by its chance of being there."""
-    views = row_cells(records, x, z, np.flatnonzero(records.count))
-    is_divided = records.study_inclusion or views.admission.score_index.any()
-    if not is_divided and not records.scores.is_weighed:
+def likelihood_cells(records: Records, x: Floats, z: Floats, dispersion: float = 1) -> Cells:
+    """The cells of the whole table. In a study, each record is divided by its chance of being there.
+
+    A record's likelihood is that of its label times that of the rest given the label. The first is raised to
+    the power of one over `dispersion`, except for borrowed records, whose labels meet no ecological formula.
+    """
+    rows = np.flatnonzero(records.count)
+    views = row_cells(records, x, z, rows)
+    count, parts = views.fitted.count, [views.fitted]
+    discount = (1 - 1 / dispersion) * np.bincount(views.cell_of_row, (records.count * records.is_own)[rows])
+    if dispersion > 1:
+        parts.append(replace(views.fitted_hidden, count=-discount))
+    if records.study_inclusion or views.admission.score_index.any():
+        parts.append(replace(views.admission, count=discount - count))
+    if len(parts) == 1 and not records.scores.is_weighed:
         return views.fitted
-    parts = [views.fitted, *[replace(views.admission, count=-views.fitted.count)] * int(is_divided)]
     names = ("x_index", "z_index", "score_index", "event", "evidence_index")
     x_index, z_index, score_index, *details, count = (
         np.concatenate([getattr(cells, name) for cells in parts]) for name in (*names, "count")
     )
     columns, cell = _collapse(x_index, z_index, score_index, details)
     return replace(parts[-1], **dict(zip(names, columns, strict=True)), count=np.bincount(cell, weights=count))
+
+
+def _distinct_evidence(*parts: Evidence) -> tuple[Floats, Floats, Ints]:
+    """A pattern that says nothing, and then those of the parts: each once, and where each went."""
+    stacked = np.dstack([np.concatenate([1 - part.base[None], part.tallies]) for part in parts])
+    stacked = np.pad(stacked, ((0, 0), (0, 0), (1, 0)))
+    _, first, pattern = np.unique(stacked, axis=-1, return_index=True, return_inverse=True)
+    base = np.hstack([np.ones((stacked.shape[1], 1)), *(part.base for part in parts)])
+    return base[:, first], stacked[1:, :, first], pattern
 
 
 def _collapse(x_index: Ints, z_index: Ints, score_index: Ints, details: list[Any]) -> tuple[Ints, Ints]:

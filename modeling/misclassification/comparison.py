@@ -8,7 +8,7 @@ import polars as pl
 from idtrail.errors import InputError
 from idtrail.modeling.inference.density import Floats
 from idtrail.modeling.inference.pareto import MAX_PARETO_K, smooth
-from idtrail.modeling.misclassification.arrays import sweep
+from idtrail.modeling.misclassification.arrays import sweep, sweep_views
 from idtrail.modeling.misclassification.estimate import Estimate
 from idtrail.modeling.misclassification.results import Fit
 
@@ -47,11 +47,14 @@ def leave_one_out(estimate: Estimate) -> tuple[Floats, Floats, Floats]:
     """For each row: the log probability of one of its records given all the others, Pareto k, and its count."""
     records = estimate.model.records
     rows = estimate.sample(records.is_own)
-    cells, coefficients = estimate.model.cells_of(rows), estimate.coefficients()
+    cells = estimate.model.cells_of(rows)
+    coefficients = estimate.coefficients(len(cells.seen.count))
     parts = []
-    for seen, admission in zip(sweep(coefficients, cells.fitted), sweep(coefficients, cells.admission), strict=True):
-        likelihood = (seen.sum(axis=1) / admission.sum(axis=1)).T
-        weights, pareto_k = smooth(-np.log(likelihood))
+    discount = 1 - 1 / estimate.model.dispersion
+    views = sweep_views(coefficients, cells.fitted, cells.fitted_hidden)
+    for joints, admission in zip(views, sweep(coefficients, cells.admission), strict=True):
+        likelihood, of_label = ((joint.sum(axis=1) / admission.sum(axis=1)).T for joint in joints)
+        weights, pareto_k = smooth(discount * np.log(of_label) - np.log(likelihood))
         parts.append([np.log((weights * likelihood).sum(axis=1)), pareto_k])
     elpd, pareto_k = np.hstack(parts)[:, cells.cell_of_row]
     return elpd, pareto_k, records.count[rows]

@@ -25,6 +25,7 @@ class Effects:
     """One normal effect for each group and each column of `terms`.
 
     With a `scale`, their sd is learnt. `events` then says how many records speak for each coefficient.
+    With a `spread`, it is fixed, but `spreads.py` may estimate it first.
     They `also` move the same groups of another process, where one is named.
     """
 
@@ -34,6 +35,7 @@ class Effects:
     sd: Floats | float  # (effect,)
     scale: str | None = None
     events: Floats | None = None
+    spread: str | None = None
     also: tuple[str, Ints] | None = None
 
     @functools.cached_property
@@ -95,6 +97,7 @@ class Gammas:
 class Prior:
     arrays: dict[str, NDArray[Any]]  # The graph's data
     scales: dict[str, float]  # Each learnt scale's prior median
+    spread: NDArray[np.str_]  # Each effect's, or empty
 
     @property
     def start(self) -> dict[str, Floats]:
@@ -132,7 +135,9 @@ def assemble(means: Mapping[str, Floats], effects: Sequence[Effects], gammas: Ga
         arrays[f"{process}_mean"] = mean
         arrays[f"{process}_index"] = index.reshape(len(index), *mean.shape)
         arrays[f"{process}_weight"] = weight.reshape(len(index), *mean.shape)
-    return Prior(arrays, scales)
+    return Prior(
+        arrays, scales, np.repeat([part.spread or "" for part in effects], [part.sds.size for part in effects])
+    )
 
 
 def _padded(entries: list[Floats], coefficients: int) -> tuple[Ints, Floats]:

@@ -12,9 +12,9 @@ from idtrail.modeling.misclassification.arrays import BATCH_NUMBERS, NUMPY, Coef
 from idtrail.modeling.misclassification.likelihood import typical_chances
 from idtrail.modeling.misclassification.model import Model
 
-# Work on each record uses this many draws. A table with more rows than `MANY_ROWS` has a posterior so narrow
-# that fewer will do, and a sample of that many rows is enough for its summaries.
-_DRAWS, _FEWER_DRAWS = 1000, 100
+# Work on each record uses fewer draws as the distinct rows grow in number, since the posterior narrows too.
+_MOST_DRAWS, _FEWEST_DRAWS, _DRAWS_TIMES_ROWS = 1000, 200, 2_000_000
+# A sample of so many rows is enough for a table's summaries.
 MANY_ROWS = 20_000
 
 
@@ -25,10 +25,10 @@ class Estimate:
 
     def coefficients(self, rows: int = 0) -> Coefficients:
         """Evenly spaced draws, as many as suit work on so many distinct rows."""
-        values = self.posterior.values
-        chosen = self.model.standardised(values[:: len(values) // (_FEWER_DRAWS if rows > MANY_ROWS else _DRAWS)])
+        values, draws = self.posterior.values, int(np.clip(_DRAWS_TIMES_ROWS / (rows + 1), _FEWEST_DRAWS, _MOST_DRAWS))
+        chosen = self.model.standardised(values[np.arange(draws) * len(values) // draws])
         reference = self.model.reference
-        batches = np.array_split(chosen["scores"], 1 + _DRAWS * reference["reference_scores"].size // BATCH_NUMBERS)
+        batches = np.array_split(chosen["scores"], 1 + draws * reference["reference_scores"].size // BATCH_NUMBERS)
         return chosen | {"typical": np.concatenate([typical_chances(NUMPY, batch, reference) for batch in batches])}
 
     def sample(self, chosen: Flags) -> Ints:

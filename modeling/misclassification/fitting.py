@@ -11,8 +11,8 @@ from idtrail.modeling.inference.cache import load_family
 from idtrail.modeling.inference.posterior import sample_posterior
 from idtrail.modeling.misclassification.estimate import Estimate
 from idtrail.modeling.misclassification.model import FAMILY, Model
+from idtrail.modeling.misclassification.pilot import after_pilot
 from idtrail.modeling.misclassification.results import Fit
-from idtrail.modeling.misclassification.spreads import estimate_spreads
 from idtrail.modeling.spec import ModelSpec
 from idtrail.modeling.version import engine_version
 
@@ -28,8 +28,7 @@ def fit_misclassification(
     model = Model(table, spec, borrowed)
     family, compile_seconds = load_family(FAMILY)
     started = time.process_time()
-    if "pair" in model.scales:
-        model = Model(table, spec, borrowed, estimate_spreads(model, family))
+    model = after_pilot(model, family)
     alternatives = [model.alternative(family, included) for included in model.inclusion_patterns]
     posterior = sample_posterior(alternatives, spec.seed, draws=spec.draws, force_nuts=force_nuts)
     summary = {
@@ -65,6 +64,7 @@ def _describe(model: Model) -> dict[str, Any]:
         **{name: int(records.count[rows & records.is_own].sum()) for name, rows in counted.items()},
         "borrowed_records": int(records.count[~records.is_own].sum()),
         "dropped_terms": [name for design in model.designs.values() for name in design.dropped],
+        "dispersion": model.dispersion,
         "spreads": model.spreads,
         "states": records.states,
         "labels": records.labels,

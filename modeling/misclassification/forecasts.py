@@ -6,7 +6,7 @@ import polars as pl
 from idtrail.modeling.columns import UNKNOWN, as_codes, as_text, require_column
 from idtrail.modeling.inference.density import Floats, Ints
 from idtrail.modeling.inference.pareto import smooth
-from idtrail.modeling.misclassification.arrays import normalised, sweep
+from idtrail.modeling.misclassification.arrays import normalised, sweep_views
 from idtrail.modeling.misclassification.estimate import Estimate
 from idtrail.modeling.misclassification.prediction import state_probabilities
 from idtrail.modeling.misclassification.records import Records
@@ -63,10 +63,11 @@ def forecast(estimate: Estimate) -> pl.DataFrame:
 
 def _leave_one_out(estimate: Estimate, rows: Ints) -> tuple[Floats, Floats]:
     """Each state's probability had the record been held out, by reweighting the draws, and Pareto k."""
-    cells, coefficients = estimate.model.cells_of(rows), estimate.coefficients()
+    cells = estimate.model.cells_of(rows)
+    coefficients = estimate.coefficients(len(cells.seen.count))
     chances, pareto_ks = [], []
     views = [cells.fitted, cells.fitted_hidden, *[cells.hidden] * estimate.model.records.scores.is_weighed]
-    for fitted, *held_out in zip(*(sweep(coefficients, view) for view in views), strict=True):
+    for fitted, *held_out in sweep_views(coefficients, *views):
         weights, pareto_k = smooth((np.log(held_out[0].sum(axis=1)) - np.log(fitted.sum(axis=1))).T)
         chances.append(np.einsum("cd,dsc->sc", weights, normalised(held_out[-1])))
         pareto_ks.append(pareto_k)

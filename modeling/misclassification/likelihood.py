@@ -25,14 +25,23 @@ def log_likelihood(xp: Any, coefficients: Mapping[str, Any], cells: Any) -> Any:
 
 def joint_probabilities(xp: Any, coefficients: Mapping[str, Any], cells: Any) -> Any:
     """P(true state, what was seen) as (state, cell). Normalised over states, it is the prediction."""
+    return event_probabilities(xp, coefficients, cells) * evidence_weights(xp, coefficients, cells)
+
+
+def event_probabilities(xp: Any, coefficients: Mapping[str, Any], cells: Any) -> Any:
+    """P(true state, label or set of labels) as (state, cell)."""
     labels = label_probabilities(xp, coefficients, cells)
     admitted = (labels[..., None, :, :] * cells.admitted[..., None]).sum(axis=-2)
     events = xp.concatenate([labels, admitted], axis=-2)
-    evidence = cells.evidence * _testimony(xp, coefficients["testimony"], cells.tallies)
     shares = probabilities(xp, coefficients["ecology"], cells.x)
+    return shares[..., cells.x_index] * events[..., cells.event, cells.z_index]
+
+
+def evidence_weights(xp: Any, coefficients: Mapping[str, Any], cells: Any) -> Any:
+    """The likelihood of the verdict or votes, and of the scores, as (state, cell)."""
+    evidence = cells.evidence * _testimony(xp, coefficients["testimony"], cells.tallies)
     scores = _chances(xp, coefficients["scores"], cells.scores) / coefficients["typical"][..., cells.score_label]
-    reports = shares[..., cells.x_index] * events[..., cells.event, cells.z_index]
-    return reports * evidence[..., cells.evidence_index] * scores[..., cells.score_index]
+    return evidence[..., cells.evidence_index] * scores[..., cells.score_index]
 
 
 def typical_chances(xp: Any, weights: Any, reference: Mapping[str, Any]) -> Any:

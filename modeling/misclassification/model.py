@@ -1,5 +1,6 @@
 """One model bound to one table: the bridge between records, priors and the compiled graph."""
 
+import copy
 import functools
 import itertools
 import math
@@ -42,14 +43,10 @@ _BLOCK_NUMBERS = 16_000
 class Model:
     """Checks the table and prepares the arrays. It neither compiles nor samples."""
 
-    def __init__(
-        self,
-        table: pl.DataFrame,
-        spec: ModelSpec,
-        borrowed: pl.DataFrame | None = None,
-        spreads: Mapping[str, float] | None = None,
-    ) -> None:
-        self.table, self.spec, self.spreads = table, spec, dict(spreads or {})
+    def __init__(self, table: pl.DataFrame, spec: ModelSpec, borrowed: pl.DataFrame | None = None) -> None:
+        self.table, self.spec, self.borrowed = table, spec, borrowed
+        self.spreads: dict[str, float] = {}
+        self.dispersion = 1.0
         if borrowed is not None:
             table, spec = join_borrowed(table, spec, borrowed)
         self.records = read_records(table, spec)
@@ -62,6 +59,18 @@ class Model:
         self._check_size()
         self.cells = likelihood_cells(self.records, self.x, self.z)
         self.reference = self.records.scores.reference(self.records.count)
+        self._lay_out()
+
+    def given(self, spreads: Mapping[str, float], dispersion: float = 1) -> "Model":
+        """The same model with what `pilot.py` estimates held fixed."""
+        model = copy.copy(self)
+        model.spreads, model.dispersion = dict(spreads), dispersion
+        if dispersion != self.dispersion:
+            model.cells = likelihood_cells(self.records, self.x, self.z, dispersion)
+        model._lay_out()
+        return model
+
+    def _lay_out(self) -> None:
         prior = self.prior()
         self.scales = prior.scales
         self._shapes = {process: prior.arrays[f"{process}_mean"].shape for process in PROCESS_AXES}

@@ -1,6 +1,7 @@
 """The effects through which `pooled` shares strength: across pairs of species, regions and observers."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,8 +19,7 @@ _LABEL_SD = 0.5
 _OBSERVER_SD = 0.7
 _HABIT_SD = 1.0
 _REGION_SHARE_SD = 1.5
-REGION_LEVEL_SD = 0.25
-_REGION_PAIR_SD = 0.25
+REGION_SDS = {"region_level": 0.3, "region_pair": 0.25}
 # Fewer pairs than this say next to nothing of their own spread.
 _PAIRS_TO_LEARN_FROM = 50
 
@@ -29,7 +29,11 @@ def pooled_effects(records: Records, classification: Design, spreads: Mapping[st
 
     Where there are many pairs their sds are free, unless `spreads` fixes them.
     """
-    effects = [*_pairs(records, classification, spreads), *_regions(records, classification), _observers(records)]
+    effects = [
+        *_pairs(records, classification, spreads),
+        *_regions(records, classification, spreads),
+        _observers(records),
+    ]
     if records.testimony.is_given:
         effects.append(Effects("testimony", np.arange(len(HABITS)), np.eye(1), _HABIT_SD))
     return effects
@@ -49,7 +53,7 @@ def _pairs(records: Records, design: Design, spreads: Mapping[str, float]) -> li
         "label": (where(records.is_error, np.arange(len(records.labels))), _LABEL_SD),
     }
     intercept, counts = np.eye(len(design.names), 1), records.verified_counts()
-    is_learnt = not spreads and missed.sum() >= _PAIRS_TO_LEARN_FROM
+    is_learnt = "pair" not in spreads and missed.sum() >= _PAIRS_TO_LEARN_FROM
     return [
         Effects("classification", groups, intercept, spreads.get(name, sd), *((name, counts) if is_learnt else ()))
         for name, (groups, sd) in parts.items()
@@ -60,11 +64,12 @@ def regional_shares(records: Records, ecology: Design) -> Effects:
     return _by_region("ecology", np.arange(len(records.states)), ecology, _REGION_SHARE_SD)
 
 
-def _regions(records: Records, design: Design) -> list[Effects]:
+def _regions(records: Records, design: Design, spreads: Mapping[str, float]) -> list[Effects]:
     missed = ~records.matches
+    parts = {"region_level": where(missed, records.is_error.astype(np.int64)), "region_pair": each(missed)}
     return [
-        _by_region("classification", where(missed, records.is_error.astype(np.int64)), design, REGION_LEVEL_SD),
-        _by_region("classification", each(missed), design, _REGION_PAIR_SD),
+        replace(_by_region("classification", groups, design, spreads.get(name, REGION_SDS[name])), spread=name)
+        for name, groups in parts.items()
     ]
 
 

@@ -12,7 +12,6 @@ from idtrail.modeling.misclassification.estimate import Estimate, cross, describ
 from idtrail.modeling.misclassification.likelihood import probabilities
 
 _STATISTICS = ("mean", "lower", "upper")
-_GRID_DRAWS = 500
 
 
 def state_table(estimate: Estimate) -> pl.DataFrame:
@@ -44,7 +43,7 @@ def error_rate_table(estimate: Estimate, interval: float) -> pl.DataFrame:
     states = len(records.estimable_states)
     cells = estimate.model.cells_of(estimate.sample(records.is_own)).admission
     sets = np.stack([records.is_error, np.ones_like(records.is_error)], axis=1).astype(np.float64)
-    coefficients = estimate.coefficients()
+    coefficients = estimate.coefficients(len(cells.count))
     wrong_total, total, first = 0.0, 0.0, 0
     for wrong, anyhow in zip(*(sweep(coefficients, cells.of_sets(sets, which)) for which in (0, 1)), strict=True):
         weights = cells.count[first : (first := first + wrong.shape[-1])] / anyhow[:, :states].sum(
@@ -64,7 +63,7 @@ def share_table(estimate: Estimate, cells: pl.DataFrame, interval: float) -> pl.
     x, fitted = model.designs["ecology"].matrix(cells), model.x[:, model.records.is_own]
     slopes = slice(len(model.designs["ecology"].terms))
     beyond = ((x < fitted.min(axis=1, keepdims=True)) | (x > fitted.max(axis=1, keepdims=True)))[slopes].any(axis=0)
-    ecology = estimate.coefficients(cells.height)["ecology"][:_GRID_DRAWS, : len(states)]
+    ecology = estimate.coefficients(cells.height)["ecology"][:, : len(states)]
     columns = _regression(ecology, x, interval) | {"is_extrapolated": np.repeat(beyond, len(states))}
     table = grid(row=np.arange(cells.height), state=states).with_columns(**columns)
     return table.with_columns(pl.when(pl.Series(~np.repeat(lacking, len(states)))).then(pl.col(*columns)))

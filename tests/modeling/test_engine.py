@@ -73,6 +73,7 @@ def test_two_cold_processes_compile_once_and_say_one_line(raced):
 
 
 @pytest.mark.parametrize("changed", ["toy_model.py", "cache/models/*.bin"])
+@pytest.mark.extended
 def test_changed_source_or_damaged_cache_is_compiled_afresh(raced, tmp_path, changed):
     folder = shutil.copytree(raced[0], tmp_path / "copy")
     (path,) = folder.glob(changed)

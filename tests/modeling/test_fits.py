@@ -10,7 +10,7 @@ from polars.testing import assert_frame_equal
 from scipy.special import softmax
 
 from idtrail.errors import TooFewRecordsError
-from idtrail.modeling import MODELS, ModelSpec, fit_misclassification
+from idtrail.modeling import PAPER_MODELS, ModelSpec, fit_misclassification
 
 SPEC = ModelSpec(ecology="rain", classification="experience")
 LEVELS = pl.DataFrame({"experience": [1, 5, 10]})
@@ -167,7 +167,7 @@ def test_a_study_may_have_one_state_or_one_never_seen(records, model, states):
     assert dict(totals.rows()) == pytest.approx(dict.fromkeys(states, 1))
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", [*PAPER_MODELS, "pooled"])
 def test_perfect_separation_and_no_mistakes_give_a_sound_fit(records, model):
     state = pl.when(pl.col("rain") > 800).then(pl.lit("a")).otherwise(pl.lit("b"))
     fit = converged_fit(records.with_columns(reported=state, verified=state), replace(SPEC, model=model, draws=1000))
@@ -190,7 +190,7 @@ def test_the_package_and_its_version_load_no_numerical_library():
     assert not {"numpy", "numba", "pymc", "polars"} & set(loaded.split())
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", [*PAPER_MODELS, "score", pytest.param("pooled", marks=pytest.mark.extended)])
 def test_true_values_rank_uniformly_among_the_draws(benchmark, model):
     sbc = benchmark("sbc")
     ranks, tally = sbc.run(model, "default", 30)

@@ -9,7 +9,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from scipy import integrate, special, stats
 
-from idtrail.modeling import MODELS, ModelSpec, fit_misclassification, simulate_records
+from idtrail.modeling import MODELS, POOLED_MODELS, ModelSpec, fit_misclassification, simulate_records
 from idtrail.modeling.inference.cache import load_family
 from idtrail.modeling.inference.mode import find_mode
 from idtrail.modeling.inference.posterior import Alternative, sample_posterior
@@ -25,7 +25,7 @@ def family():
 @st.composite
 def problems(draw, model):
     states = list("abcd")[: draw(st.integers(2, 4))]
-    study, is_pooled = draw(st.booleans()), model == "pooled"
+    study, is_pooled = draw(st.booleans()), model in POOLED_MODELS
     labels = [*states, "coarser", "other"] if study else draw(st.sampled_from([["a", "x"], list("abcdxy")]))
     named = st.sampled_from([*states, *["other"] * study])
     row = st.fixed_dictionaries(
@@ -41,15 +41,21 @@ def problems(draw, model):
             "revised_alone": st.booleans(),
             "area": st.sampled_from(["north", "south"]),
             "who": st.sampled_from(["p", "q", None]),
+            "scores": st.none() | st.lists(st.sampled_from([None, 0, 1e-4, 0.3, 1]), min_size=5, max_size=5),
+            "score_trained": st.sampled_from([False, False, False, True]),
         }
     )
     rows = draw(st.lists(row, min_size=1, max_size=25))
     rows = [r for r in rows if not study or r["reported"] in states or r["verified"] in states]
     rows.append({"reported": "a", "verified": "a", "x": 2.0, "z": 5, "n": 10, "held": False})
     rows[-1] |= {"votes": "a", "revised": None, "revised_alone": False, "area": "north", "who": "p"}
+    rows[-1] |= {"scores": [0.9, 0.1, None, None, None], "score_trained": False}
     assume(len({r["reported"] for r in rows}) > 1 and any(r["n"] for r in rows[:-1]))
     if model in ("constant", "main"):  # These refuse a state that no record is verified as.
         rows += [rows[-1] | {"verified": state, "n": 1} for state in states[1:]]
+    for row in rows:
+        given = row.pop("scores", None) or [None] * 5
+        row |= {f"score_{name}": score for name, score in zip([*"abcd", "other"], given, strict=True)}
     spec = ModelSpec(
         model=model,
         ecology="x",
@@ -62,12 +68,14 @@ def problems(draw, model):
         region=draw(st.sampled_from([None, "area"])) if is_pooled else None,
         observer=draw(st.sampled_from([None, "who"])) if is_pooled else None,
     )
-    return rows, spec, draw(st.sampled_from([(), ("z",)])), draw(st.integers(0, 1000))
+    return rows, spec, draw(st.sampled_from([(), ("z", "scores")])), draw(st.integers(0, 1000))
 
 
 def brute_force(rows, spec, model, values):
     states, labels = model.records.states, model.records.labels
-    rows = [row | {"votes": row["votes"].split("|") if row["votes"] and spec.model == "pooled" else []} for row in rows]
+    rows = [
+        row | {"votes": row["votes"].split("|") if row["votes"] and spec.model in POOLED_MODELS else []} for row in rows
+    ]
 
     def chances(coefficients, process, row, extra):
         covariates = row | {"Intercept": 1, f"area[{row['area']}]": 1}
@@ -76,7 +84,9 @@ def brute_force(rows, spec, model, values):
 
     total, resolved = 0, resolved_share(rows, spec)
     for row in rows:
-        seen = admitted = 0
+        seen = admitted = of_label = 0
+        ratios = score_ratios(row, rows, spec, states, values["scores"]) if spec.model == "fused" else {}
+        floored = {state: 0.01 + score for state, score in scores_of(row, states).items() if spec.model == "score"}
         carelessness = dict(zip(model.records.observers, values["observer"], strict=False)).get(row["who"], 0)
         for s, state in enumerate(states):
             extra = [carelessness * (state in labels and label not in (state, "coarser")) for label in labels]
@@ -85,11 +95,41 @@ def brute_force(rows, spec, model, values):
                 way_in = 1
                 if spec.study_inclusion and label not in spec.states:
                     way_in = (state in spec.states) * (resolved if row["votes"] else row["verified"] is not None)
-                admitted += chance * way_in
+                weight = chance * floored.get(state, 1)
+                admitted += weight * way_in
                 if way_in and label == row["reported"]:
-                    seen += chance * chance_of_the_rest(row, state, states, special.expit(values["testimony"]))
-        total += row["n"] * math.log(seen / admitted)
+                    of_label += weight
+                    rest = chance_of_the_rest(row, state, states, special.expit(values["testimony"]))
+                    seen += weight * rest * ratios.get(state, 1)
+        total += row["n"] * (math.log(of_label / admitted) / model.dispersion + math.log(seen / of_label))
     return total
+
+
+def scores_of(row, states):
+    has_scores = any(value is not None for name, value in row.items() if name[:-1] == "score_" or name == "score_other")
+    return {state: row[f"score_{state}"] or 0 for state in states if has_scores and not row["score_trained"]}
+
+
+def score_ratios(row, rows, spec, states, weights):
+    """How much likelier the row's scores are under each state than among reviewed records with its label."""
+
+    def teaches(each):
+        return scores_of(each, states) and each["n"] and not each["held"] and (each["verified"] or each["votes"])
+
+    def chances(each):
+        scores, is_named = np.array(list(scores_of(each, states).values())), each["reported"] in spec.states
+        logits = (weights[0] + weights[2] * (not is_named)) * np.log(scores + 0.01) + weights[1] * np.log(scores + 1e-6)
+        return special.softmax(logits + weights[3] * is_named * (np.array(states) == each["reported"]))
+
+    if not teaches(row):
+        return {}
+    teaching = [each for each in rows if teaches(each) for _ in range(each["n"])]
+    named = [each for each in teaching if each["reported"] in spec.states]
+    right = np.mean([chances(each)[states.index(each["reported"])] for each in named])
+    shared = [right if state == row["reported"] else (1 - right) / (len(states) - 1) for state in states]
+    shared = shared if row["reported"] in spec.states else [1 / len(states)] * len(states)
+    alike = [chances(each) for each in teaching if each["reported"] == row["reported"]]
+    return dict(zip(states, chances(row) / np.mean(alike + [shared] * 50, axis=0), strict=True))
 
 
 def resolved_share(rows, spec):
@@ -129,7 +169,7 @@ def chance_of_the_rest(row, state, states, habits):
 
 
 def bind(family, rows, spec, included, seed):
-    model = Model(pl.DataFrame(rows, infer_schema_length=None), spec)
+    model = Model(pl.DataFrame(rows, infer_schema_length=None), spec).given({}, dispersion=1 + seed % 3)
     included = tuple(set(included) & set(model.optional_terms))
     alternative = model.alternative(family, included)
     point = np.random.default_rng(seed).normal(0, 0.5, size=(1, len(alternative.density.start)))
@@ -157,7 +197,7 @@ def test_compiled_likelihood_is_the_brute_force_sum(family, name, data):
 
 
 @settings(max_examples=40)
-@given(st.sampled_from(["variable", "main", "pooled"]).flatmap(problems))
+@given(st.sampled_from(["variable", "main", "pooled", "score", "fused"]).flatmap(problems))
 def test_gradient_matches_finite_differences(family, problem):
     *_, alternative, point = bind(family, *problem)
     density, steps = alternative.density, 1e-5 * np.eye(point.size)

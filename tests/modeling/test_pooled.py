@@ -1,3 +1,4 @@
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -8,8 +9,11 @@ from polars.testing import assert_frame_equal
 from idtrail.errors import InputError, TooFewRecordsError
 from idtrail.modeling import ModelSpec, borrowed_shift, fit_misclassification, lend
 from idtrail.modeling.inference.cache import load_family
+from idtrail.modeling.inference.posterior import sample_posterior
 from idtrail.modeling.misclassification.model import FAMILY, Model
-from idtrail.modeling.misclassification.spreads import estimate_spreads
+from idtrail.modeling.misclassification.pilot import after_pilot
+from idtrail.modeling.misclassification.pooling import REGION_SDS
+from idtrail.modeling.misclassification.spreads import pair_spreads
 
 SPEC = ModelSpec(model="pooled", classification="experience", count="n", draws=1000)
 STUDY = replace(SPEC, states=["a", "b"], study_inclusion=True)
@@ -42,8 +46,28 @@ def test_borrowing_brings_a_small_region_nearer_its_truth(benchmark):
 
 def test_a_small_region_leans_on_the_others_and_a_large_one_does_not():
     borrowed = lend(counts(2000, 40), SPEC)
-    assert error_rate(counts(9, 1), borrowed=borrowed)["mean"] < 0.04 < error_rate(counts(9, 1))["mean"]
+    assert error_rate(counts(9, 1), borrowed=borrowed)["mean"] < 0.6 * error_rate(counts(9, 1))["mean"]
     assert error_rate(counts(4500, 500), borrowed=borrowed)["mean"] == pytest.approx(0.1, abs=0.005)
+
+
+def test_a_region_that_truly_differs_is_not_pulled_to_the_others():
+    borrowed = lend(counts(20_000, 200), SPEC)
+    alike, apart = (fit_misclassification(counts(100, wrong), SPEC, borrowed=borrowed) for wrong in (1, 15))
+    assert alike.summary["spreads"]["region_level"] < 0.4 < 0.8 < apart.summary["spreads"]["region_level"]
+    assert apart.error_rates()["mean"][-1] == pytest.approx(15 / 115, abs=0.01)
+
+
+def test_the_regions_spread_is_that_of_exact_evidences():
+    table = pl.concat([counts(400, 8, area="here"), counts(400, 40, area="there"), counts(400, 15, area="yon")])
+    model, family = Model(table, replace(SPEC, region="area")), load_family(FAMILY)[0]
+    logs = np.array(list(itertools.product(np.linspace(-1.5, 2, 6), repeat=2)))
+    sds = np.exp(logs) * list(REGION_SDS.values())
+    rivals = [
+        replace(model.given(dict(zip(REGION_SDS, each, strict=True))).alternative(family, ()), log_prior=log_prior)
+        for each, log_prior in zip(sds, -((logs / 0.7) ** 2).sum(axis=1) / 2, strict=True)
+    ]
+    expected = sample_posterior(rivals, seed=0, draws=1000).probabilities @ sds
+    assert list(after_pilot(model, family).spreads.values()) == pytest.approx(expected, rel=0.05)
 
 
 def test_borrowing_equals_a_joint_fit_so_nothing_counts_twice():
@@ -151,4 +175,4 @@ def test_with_many_species_the_spread_of_the_pairs_is_learnt(spread, low, high):
         {"verified": np.repeat(names, 8), "reported": names * 8, "n": rng.poisson(2000 * odds).ravel()}
     )
     model = Model(table, replace(SPEC, classification=""))
-    assert low < estimate_spreads(model, load_family(FAMILY)[0])["pair"] < high
+    assert low < pair_spreads(model, load_family(FAMILY)[0])["pair"] < high

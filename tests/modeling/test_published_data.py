@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from idtrail.cli import main
-from idtrail.modeling import PAPER_MODELS, ModelSpec, fit_misclassification
+from idtrail.modeling import PAPER_MODELS, ModelSpec, cross_validate, fit_misclassification, folds_by, score
 
 GULLS = ["Larus argentatus", "Larus canus", "Larus fuscus", "Larus marinus"]
 
@@ -56,11 +56,21 @@ def test_each_countrys_gulls_converge_near_the_counted_error_rate(real_data, cou
     assert (1 - each_record["mean"]).sum() == pytest.approx(wrong, abs=2)
 
 
-@pytest.mark.parametrize("model", PAPER_MODELS)
+def test_fused_beats_believing_the_report_on_gulls_that_the_classifier_had_not_seen(real_data, benchmark):
+    fusion = benchmark("fusion")
+    table = fusion.real_gulls().filter(pl.col("country") != "NO")
+    fused, believing, _ = score(cross_validate(table, fusion.GULLS, folds_by(table, "observer"))).to_dicts()
+    assert fused["log_loss"] < 0.042
+    assert fused["accuracy"] > believing["accuracy"]
+
+
+@pytest.mark.parametrize("model", [*PAPER_MODELS, "score"])
 def test_each_variant_reproduces_the_papers_gull_table(real_data, benchmark, model):
     fit, medians = benchmark("gulls").paper_fit(model)
     assert fit.summary["converged"], fit.summary["problem"]
     published = pl.read_csv(real_data / "gulls" / "published" / "scores.csv")
-    expected = published.filter(method=model.replace("variable", "covariate")).select("accuracy", "precision", "recall")
+    expected = published.filter(method={"variable": "covariate", "score": "machine_learning"}.get(model, model)).select(
+        "accuracy", "precision", "recall"
+    )
     assert medians == pytest.approx(expected.row(0), abs=0.008)
     assert fit.evaluation.filter(predictor="believe the report")["accuracy"].item() == 377 / 387 > medians[0]
