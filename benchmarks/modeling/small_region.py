@@ -1,6 +1,6 @@
 """What borrowing does for a simulated region of 100 records, beside two of 1,500.
 
-python benchmarks/modeling/small_region.py [REPLICATES [PRIORS]]
+python benchmarks/modeling/small_region.py [REPLICATES]
 
 Regions differ: each has its own species shares, and its own level and pattern of mistakes.
 """
@@ -21,14 +21,14 @@ SPEC = modeling.ModelSpec(
 )
 
 
-def main(replicates=40, priors="default"):
-    print("Simulated data\n| Regions differ by, in logits | RMSE of pooled | Of variable |")
-    for spread in (0, 0.25, 0.5):
-        errors = np.sqrt(np.mean([squared_errors(seed, spread, priors) for seed in range(int(replicates))], axis=0))
+def main(replicates=40):
+    print("Simulated data\n| Regions differ by, in logits | RMSE of pooled | Of variable | With the paper's priors |")
+    for spread in (0, 0.25, 0.5, 1):
+        errors = np.sqrt(np.mean([squared_errors(seed, spread) for seed in range(int(replicates))], axis=0))
         print(f"| {spread} |", *(f"{error:.4f} |" for error in errors), flush=True)
 
 
-def squared_errors(seed, spread, priors):
+def squared_errors(seed, spread):
     """The mean over states, labels and levels of experience, for each model."""
     rng = np.random.default_rng(seed)
     # About a tenth of reports are wrong, more for novices, and some pairs are confused far more than others.
@@ -37,7 +37,10 @@ def squared_errors(seed, spread, priors):
     borrowed = modeling.lend(pl.concat(table for table, _ in others), SPEC)
     fits = [
         modeling.fit_misclassification(small, SPEC, borrowed=borrowed),
-        modeling.fit_misclassification(small, replace(SPEC, model="variable", priors=priors)),
+        *(
+            modeling.fit_misclassification(small, replace(SPEC, model="variable", priors=each))
+            for each in modeling.PRIORS
+        ),
     ]
     return [((fit.confusion(LEVELS)["mean"] - truth.ravel()) ** 2).mean() for fit in fits]
 

@@ -39,8 +39,8 @@ def test_pooled_finds_a_worlds_error_rate_where_variable_understates_it(benchmar
 
 
 def test_borrowing_brings_a_small_region_nearer_its_truth(benchmark):
-    errors = [benchmark("small_region").squared_errors(seed, 0.25, "default") for seed in range(5)]
-    pooled, variable = np.mean(errors, axis=0)
+    errors = [benchmark("small_region").squared_errors(seed, 0.25) for seed in range(5)]
+    pooled, variable, _ = np.mean(errors, axis=0)
     assert pooled < 0.6 * variable
 
 
