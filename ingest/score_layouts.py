@@ -100,12 +100,10 @@ def _numeric(table: Table, columns: dict[int, str]) -> list[Pair]:
         for position, name in columns.items()
         if re.fullmatch(r"[^\W\d_]\D+", name) and (_is_binomial(name) or not _ABOUT_THE_RECORD.fullmatch(plain(name)))
     }
-    first = next(table.chunks(named), None) if named else None
+    majority = [score_value(pl.col(name)).count().cast(pl.Int64) * 2 - pl.col(name).count() for name in named]
+    margins = [chunk.select(majority) for chunk in table.chunks(named)] if named else []
     table.malformed.clear()
-    if first is None:
-        return []
-    numbers = first.select(score_value(pl.col(name)).count() * 2 >= pl.col(name).count() for name in named).row(0)
-    positions = [position for position, is_numeric in zip(named.values(), numbers, strict=True) if is_numeric]
+    positions = [named[margin.name] for margin in pl.concat(margins).sum() if margin.item() >= 0] if margins else []
     return [Pair(_spaced(columns[position]), position) for position in positions]
 
 

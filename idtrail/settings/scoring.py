@@ -10,7 +10,7 @@ from idtrail.settings.section import Section
 class Scoring(Section):
     enabled: bool = True
     # A model's name on huggingface.co, or a folder, relative to the workspace.
-    backbone: str = Field(default="facebook/dinov2-small", min_length=1)
+    backbone: str = Field(default="facebook/dinov2-base", min_length=1)
     device: Literal["auto", "cpu", "cuda"] = "auto"
     retrain_days: PositiveFloat = 30
     photos_per_record: int = Field(default=3, ge=1, le=20)

@@ -72,7 +72,8 @@ class StudyHeads:
         scores = self._predict(heads, changed)
         if new:
             verified = changed["is_mature"] & changed["verified_state"].is_not_null()
-            new |= judge(scores[verified.to_numpy()], self._codes(changed.filter(verified)))
+            if verified.any():
+                new |= judge(scores[verified.to_numpy()], self._codes(changed.filter(verified)))
             lines += self._describe(new)
         listed = [
             pl.struct(name=pl.lit(state), score=pl.Series(each))
@@ -104,9 +105,9 @@ class StudyHeads:
 
     def _train(self) -> dict[str, Any] | None:
         mature = self._records.filter("is_mature")
-        reports = mature["reported_label"].rank("dense").cast(pl.Int64).to_numpy()
-        records = Records(self._codes(mature), reports, *_folds_and_counts(mature))
-        with progress(f"Training the heads of {self._name}", FOLDS * (FOLDS + 1) // 2, "fits") as advance:
+        reports, observers = mature.select(pl.col("reported_label", "observer").rank("dense").cast(pl.Int64))
+        records = Records(self._codes(mature), reports.to_numpy(), observers.to_numpy(), *_folds_and_counts(mature))
+        with progress(f"Training the heads of {self._name}", FOLDS, "folds") as advance:
             heads = train_heads(records, lambda rows: self._features(mature[rows]), len(self._states), FOLDS, advance)
         if heads is None:
             return None
@@ -143,7 +144,7 @@ class StudyHeads:
         return self._earlier.join(scorable, on="observation_id", how="anti").select("observation_id")
 
     def _commit(self, rows: pl.DataFrame, head: dict[str, Any] | None) -> None:
-        if rows.is_empty():
+        if rows.is_empty() and head is None:
             return
         rows = rows.select(name for name in rows.columns if name in PHOTO_SCORES.columns)
         with transaction(self._workspace) as staged:
@@ -164,11 +165,13 @@ class StudyHeads:
         )
 
     def _describe(self, head: dict[str, Any]) -> list[str]:
-        lines = [
-            f"{self._name}: trained heads {head['classifier_version']} on {len(head['trained_on']):,} verified "
-            f"records. On unseen observers, accuracy is {head['accuracy']:.1%} "
-            f"and calibration error {head['calibration_error']:.3f}."
-        ]
+        lines = [f"{self._name}: trained heads {head['classifier_version']} on {len(head['trained_on']):,} records."]
+        if "accuracy" in head:
+            lines[0] += (
+                " On unseen observers: accuracy {accuracy:.1%}, calibration error {calibration_error:.3f}.".format(
+                    **head
+                )
+            )
         if unlearnt := [state for state in head["unlearnt_states"] if state != OTHER]:
             lines.append(f"{self._name}: too few verified photos to learn {', '.join(unlearnt)}.")
         return lines

@@ -39,7 +39,7 @@ def find_backbone(name: str, root: Path, *, offline: bool) -> Backbone:
         return Backbone(str(folder), None, Checkpoint(name, folder).fingerprint())
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
         raise SettingsError(
-            f'scoring.backbone: "{name}" is neither a folder nor a name such as "facebook/dinov2-small".'
+            f'scoring.backbone: "{name}" is neither a folder nor a name such as "facebook/dinov2-base".'
         )
     folder = _download(name, None, offline=offline)
     return Backbone(name, folder.name, Checkpoint(name, folder).fingerprint())

@@ -26,8 +26,8 @@ def build(checkpoint: Checkpoint, weights: Weights, provider: str, *, in_bytes: 
     kept = {math.ceil(depth * layers) - 1: patches for depth, patches in KEPT_PATCHES.items()}
     tokens = model.tokens()
     for n in range(layers):
-        tokens = model.layer(tokens, f"encoder.layer.{n}", kept.get(n), is_last=n == layers - 1)
-    return model.graph.compile([model.normalised(model.graph.op("Flatten", tokens), "layernorm")], provider)
+        tokens = model.layer(tokens, f"encoder.layer.{n}", kept.get(n))
+    return model.graph.compile([model.summary(tokens)], provider)
 
 
 class _Dinov2:
@@ -53,24 +53,28 @@ class _Dinov2:
         )
         return op("Add", op("Pad", patches, [0, 1, 0, 0, 0, 0]), offsets)
 
-    def layer(self, tokens: str, name: str, kept: int | None, *, is_last: bool) -> str:
+    def layer(self, tokens: str, name: str, kept: int | None) -> str:
         op = self.graph.op
-        attended, attention = self._attend(self.normalised(tokens, f"{name}.norm1"), f"{name}.attention", is_last)
-        if is_last:
-            tokens = op("Slice", tokens, [0], [1], [1])
+        attended, attention = self._attend(self._normalised(tokens, f"{name}.norm1"), f"{name}.attention")
         output = self._affine(f"{name}.attention.output.dense", self._weights[f"{name}.layer_scale1.lambda1"])
         tokens = op("Add", tokens, self._linear(attended, *output))
-        if kept and not is_last:
+        if kept:
             tokens = self._most_attended(tokens, attention, kept)
-        hidden = self._linear(self.normalised(tokens, f"{name}.norm2"), *self._affine(f"{name}.mlp.fc1"))
+        hidden = self._linear(self._normalised(tokens, f"{name}.norm2"), *self._affine(f"{name}.mlp.fc1"))
         output = self._affine(f"{name}.mlp.fc2", self._weights[f"{name}.layer_scale2.lambda1"])
         return op("Add", tokens, self._linear(op("Gelu", hidden, domain=RUNTIME), *output))
 
-    def normalised(self, tokens: str, name: str) -> str:
+    def summary(self, tokens: str) -> str:
+        """The class token beside the mean patch, as in the paper's linear evaluation, and each of length 1."""
+        op = self.graph.op
+        parts = self.graph.ops("Split", 2, self._normalised(tokens, "layernorm"), [1, self._count - 1], axis=1)
+        return op("Concat", *(op("LpNormalization", op("ReduceMean", part, [1], keepdims=0)) for part in parts), axis=1)
+
+    def _normalised(self, tokens: str, name: str) -> str:
         scale, bias = self._weights[f"{name}.weight"], self._weights[f"{name}.bias"]
         return self.graph.op("LayerNormalization", tokens, scale, bias, epsilon=self._config["layer_norm_eps"])
 
-    def _attend(self, tokens: str, name: str, for_class_alone: bool) -> tuple[str, str]:
+    def _attend(self, tokens: str, name: str) -> tuple[str, str]:
         """What each token gathers, and the attention [picture, head, from, to]."""
         op = self.graph.op
         scales = {"query": math.sqrt(self._heads / self._width), "key": 1.0, "value": 1.0}
@@ -78,8 +82,6 @@ class _Dinov2:
         together = self._linear(tokens, *map(np.concatenate, zip(*parts, strict=True)))
         by_head = op("Transpose", op("Reshape", together, [0, 0, 3 * self._heads, -1]), perm=[0, 2, 1, 3])
         query, key, value = self.graph.ops("Split", 3, by_head, axis=1, num_outputs=3)
-        if for_class_alone:
-            query = op("Slice", query, [0], [1], [2])
         attention = op("Softmax", op("MatMul", query, op("Transpose", key, perm=[0, 1, 3, 2])))
         gathered = op("Transpose", op("MatMul", attention, value), perm=[0, 2, 1, 3])
         return op("Reshape", gathered, [0, 0, self._width]), attention

@@ -16,7 +16,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 from threadpoolctl import threadpool_limits
 
-from idtrail.ingest.vision.discriminant import Array, Discriminants, fit_discriminants
+from idtrail.ingest.vision.discriminant import SHRINKAGES, Array, Discriminants, fit_discriminants
 
 type Codes = NDArray[np.int64]
 
@@ -27,14 +27,18 @@ MIN_STATE_RECORDS, MIN_CALIBRATION_RECORDS = 5, 20
 MAX_FOLD_RECORDS = 5_000
 # A verified record stands for at most this many with the same report.
 MAX_WEIGHT = 10
+# Calibration leaves out one part of the observers at a time. With few records, a fit without a quarter of them
+# is clearly worse than the head, and would make it too modest. With many, more parts would only cost time.
+FEW_RECORDS, PARTS_OF_FEW, PARTS_OF_MANY = 1_500, 12, 4
 
 
 @dataclass(frozen=True)
 class Records:
-    """Labels and states are codes from 0. The order must have nothing to do with what the records show."""
+    """Labels, states and observers are codes from 0. The order must have nothing to do with what the records show."""
 
     states: Codes
     reports: Codes
+    observers: Codes
     folds: Codes
     photo_counts: Codes
 
@@ -80,27 +84,21 @@ def train_heads(
     folds: int,
     advance: Callable[[int], None] = lambda _: None,
 ) -> Heads | None:
-    """None if no fold can have a head. Unverified records only tell how often each report gets verified.
-
-    `advance` is told of each of the `folds * (folds + 1) / 2` fits.
-    """
-    sample = _Sample(records, features_of, states)
-    if not len(sample.states):
+    """None if no fold can have a head. Unverified records only tell how often each report gets verified."""
+    rows, stands_for = _sample(records, states)
+    if not len(rows):
         return None
-    # Fold a's head is calibrated on each other fold b, as seen by a fit that knows neither.
-    trials: dict[int, list[_Trial]] = {fold: [] for fold in range(folds)}
-    for pair in itertools.combinations(range(folds), 2):
-        if fit := sample.fit_without(*pair):
-            for own, other in (pair, pair[::-1]):
-                trials[own].append(sample.try_on(other, fit, sample.weights_without(own)))
-        advance(1)
-
-    shape = (folds, states)
-    slopes = np.zeros((*shape, sample.features.shape[1]), np.float32)
+    features, shape = features_of(rows), (folds, states)
+    slopes = np.zeros((*shape, features.shape[1]), np.float32)
     heads = Heads(slopes, np.zeros(shape), np.zeros(shape), np.zeros(shape, bool), np.zeros(folds))
-    for fold, tried in trials.items():
-        if sum(len(each.states) for each in tried) >= MIN_CALIBRATION_RECORDS and (fit := sample.fit_without(fold)):
-            shrinkage, scale, heads.powers[fold] = _calibrate(tried)
+    for fold in range(folds):
+        is_seen = records.folds[rows] != fold
+        seen = rows[is_seen]
+        weights = stands_for[is_seen] * _verification_weights(records, fold)[records.reports[seen]]
+        training = _Training(features[is_seen], records.states[seen], weights, states)
+        calibration = _calibrate(training, records.observers[seen], records.photo_counts[seen])
+        if calibration and (fit := training.fit(np.ones(len(seen), bool))):
+            shrinkage, scale, heads.powers[fold] = calibration
             heads.slopes[fold, fit.is_learnt] = scale * fit.discriminants.slopes[shrinkage]
             heads.offsets[fold, fit.is_learnt] = scale * fit.discriminants.offsets[shrinkage]
             heads.shares[fold], heads.is_learnt[fold] = fit.shares, fit.is_learnt
@@ -118,6 +116,24 @@ def judge(scores: Array, states: Codes) -> dict[str, float]:
     }
 
 
+def _sample(records: Records, states: int) -> tuple[Codes, Array]:
+    """The verified records to train on, and how many of its state and fold each stands for."""
+    rows, stands_for = np.zeros(0, np.int64), np.zeros(0)
+    for state, fold in itertools.product(range(states), np.unique(records.folds)):
+        if len(alike := np.flatnonzero((records.states == state) & (records.folds == fold))):
+            taken = alike[: MAX_FOLD_RECORDS // states]
+            rows = np.append(rows, taken)
+            stands_for = np.append(stands_for, np.full(len(taken), len(alike) / len(taken)))
+    return rows, stands_for
+
+
+def _verification_weights(records: Records, fold: int) -> Array:
+    """For each report. Some get verified more often than others: weighted, verified records are like all records."""
+    is_seen = records.folds != fold
+    verified = np.bincount(records.reports, is_seen & (records.states != UNVERIFIED))
+    return np.asarray(np.minimum((np.bincount(records.reports, is_seen) + 1) / (verified + 1), MAX_WEIGHT))
+
+
 @dataclass(frozen=True)
 class _Fit:
     discriminants: Discriminants
@@ -126,80 +142,63 @@ class _Fit:
 
 
 @dataclass(frozen=True)
-class _Trial:
-    """A fit's view of records that it has not seen. States count among the fit's learnt ones."""
-
-    evidence: Array  # [shrinkage, record, state]
-    log_shares: Array
+class _Training:
+    features: Array
     states: Codes
-    photo_counts: Codes
     weights: Array
+    state_count: int
 
-
-class _Sample:
-    """The verified records that are trained on."""
-
-    def __init__(self, records: Records, features_of: Callable[[Codes], Array], states: int) -> None:
-        self._all, self._state_count = records, states
-        rows, self._stands_for = np.zeros(0, np.int64), np.zeros(0)
-        for state, fold in itertools.product(range(states), np.unique(records.folds)):
-            if len(alike := np.flatnonzero((records.states == state) & (records.folds == fold))):
-                taken = alike[: MAX_FOLD_RECORDS // states]
-                rows = np.append(rows, taken)
-                self._stands_for = np.append(self._stands_for, np.full(len(taken), len(alike) / len(taken)))
-        self._rows, self.states, self._folds = rows, records.states[rows], records.folds[rows]
-        self.features = features_of(rows) if len(rows) else np.zeros((0, 0))
-
-    def weights_without(self, *folds: int) -> Array:
-        """Some reports get verified more often than others. Weighted, the sample is like all the records."""
-        reports, is_in = self._all.reports, ~np.isin(self._all.folds, folds)
-        every, verified = np.bincount(reports, is_in), np.bincount(reports, is_in & (self._all.states != UNVERIFIED))
-        weights = np.minimum((every + 1) / (verified + 1), MAX_WEIGHT)[reports[self._rows]] * self._stands_for
-        return np.asarray(weights * ~np.isin(self._folds, folds))
-
-    def fit_without(self, *folds: int) -> _Fit | None:
-        weights = self.weights_without(*folds)
-        is_learnt = np.bincount(self.states, weights > 0, self._state_count) >= MIN_STATE_RECORDS
+    def fit(self, is_used: NDArray[np.bool_]) -> _Fit | None:
+        is_learnt = np.bincount(self.states, is_used, self.state_count) >= MIN_STATE_RECORDS
         if is_learnt.sum() < 2:
             return None
-        totals = np.bincount(self.states, weights, self._state_count) + 0.5
-        rows, states = self._among(is_learnt, weights > 0)
-        return _Fit(fit_discriminants(self.features[rows], states, weights[rows]), totals / totals.sum(), is_learnt)
-
-    def try_on(self, fold: int, fit: _Fit, weights: Array) -> _Trial:
-        rows, states = self._among(fit.is_learnt, self._folds == fold)
-        evidence, log_shares = fit.discriminants.evidence(self.features[rows]), np.log(fit.shares[fit.is_learnt])
-        return _Trial(evidence, log_shares, states, self._all.photo_counts[self._rows[rows]], weights[rows])
-
-    def _among(self, is_learnt: NDArray[np.bool_], is_wanted: NDArray[np.bool_]) -> tuple[Codes, Codes]:
-        rows = np.flatnonzero(is_wanted & is_learnt[self.states])
-        return rows, (np.cumsum(is_learnt) - 1)[self.states[rows]]
+        totals = np.bincount(self.states, self.weights * is_used, self.state_count) + 0.5
+        rows = is_used & is_learnt[self.states]
+        places = (np.cumsum(is_learnt) - 1)[self.states[rows]]
+        return _Fit(
+            fit_discriminants(self.features[rows], places, self.weights[rows]), totals / totals.sum(), is_learnt
+        )
 
 
-def _calibrate(trials: list[_Trial]) -> tuple[int, float, float]:
-    """The shrinkage, and the evidence's scale and power, with the least log loss."""
-    weights = np.concatenate([trial.weights for trial in trials])
+def _calibrate(training: _Training, observers: Codes, photo_counts: Codes) -> tuple[int, float, float] | None:
+    """The shrinkage, and the evidence's scale and power, with the least log loss on unseen observers."""
+    count = len(observers)
+    parts = np.unique(observers, return_inverse=True)[1] % (PARTS_OF_FEW if count < FEW_RECORDS else PARTS_OF_MANY)
+    # A record's share of a state is 0 where the fit that saw it had not learnt that state.
+    evidence, shares = np.zeros((len(SHRINKAGES), count, training.state_count)), np.zeros((count, training.state_count))
+    for part in np.unique(parts):
+        if fit := training.fit(parts != part):
+            rows, learnt = np.ix_(parts == part, fit.is_learnt)
+            seen = fit.discriminants.evidence(training.features[parts == part])
+            evidence[:, rows, learnt], shares[rows, learnt] = (
+                seen - seen.mean(axis=2, keepdims=True),
+                fit.shares[learnt],
+            )
+    is_scored = shares[np.arange(count), training.states] > 0
+    if is_scored.sum() < MIN_CALIBRATION_RECORDS:
+        return None
+    shares, weights, photos = shares[is_scored], training.weights[is_scored], photo_counts[is_scored]
+    weights = weights / weights.mean()
+    is_open = shares > 0
+    log_shares = np.log(shares, where=is_open, out=np.full_like(shares, -np.inf))
     # As in Platt's scaling, a target stops short of 1, so that a few records that are all right give no certainty.
     doubt = 1 / (len(weights) + 2)
-    spreads = np.sqrt(np.concatenate([trial.evidence.var(axis=2) for trial in trials], axis=1).mean(axis=1)) + 1e-12
+    targets = doubt * is_open / is_open.sum(axis=1, keepdims=True)
+    targets[np.arange(len(weights)), training.states[is_scored]] += 1 - doubt
 
-    def loss(parameters: Array, shrinkage: int) -> tuple[float, Array]:
+    def loss(parameters: Array, of_one_photo: Array) -> tuple[float, Array]:
         scale, power = parameters
-        # Where nearly all records have one photo, this keeps the power near a quarter.
-        total, slope = 8 * (power - 0.25) ** 2, np.array([0, 16 * (power - 0.25)])
-        for trial in trials:
-            evidence = trial.evidence[shrinkage] * trial.photo_counts[:, None] ** power / spreads[shrinkage]
-            logs = log_softmax(scale * evidence + trial.log_shares, axis=1)
-            targets = (1 - doubt) * np.eye(len(trial.log_shares))[trial.states] + doubt / len(trial.log_shares)
-            weight = trial.weights / weights.mean()
-            total -= weight @ (targets * logs).sum(axis=1)
-            pull = weight * ((np.exp(logs) - targets) * evidence).sum(axis=1)
-            slope += [pull.sum(), scale * pull @ np.log(trial.photo_counts)]
-        return total, slope
+        grown = of_one_photo * photos[:, None] ** power
+        logs = log_softmax(scale * grown + log_shares, axis=1)
+        pull = weights * ((np.exp(logs) - targets) * grown).sum(axis=1)
+        # Where nearly all records have one photo, the second term keeps the power near a quarter.
+        total = -weights @ (targets * np.where(is_open, logs, 0)).sum(axis=1) + 8 * (power - 0.25) ** 2
+        return total, np.array([pull.sum(), scale * pull @ np.log(photos) + 16 * (power - 0.25)])
 
-    results = [
-        minimize(loss, np.array([1, 0.25]), args=(n,), jac=True, method="L-BFGS-B", bounds=[(0, None), (0, 1)])
-        for n in range(len(spreads))
-    ]
-    best = int(np.argmin([result.fun for result in results]))
-    return best, float(results[best].x[0] / spreads[best]), float(results[best].x[1])
+    candidates = []
+    for shrinkage, each in enumerate(evidence):
+        spread = each[is_scored].std() + 1e-12
+        arguments, bounds = (each[is_scored] / spread,), [(0, None), (0, 1)]
+        best = minimize(loss, np.array([1, 0.25]), arguments, jac=True, method="L-BFGS-B", bounds=bounds)
+        candidates.append((best.fun, shrinkage, float(best.x[0] / spread), float(best.x[1])))
+    return min(candidates)[1:]

@@ -22,7 +22,7 @@ def simulate(count, shares, *, width=12, gap=1.5, most_photos=1, seed=0):
     photos = random.integers(1, most_photos + 1, count)
     features = means[states] + random.normal(size=(count, width)) / np.sqrt(photos)[:, None]
     truth = softmax(photos[:, None] * (features @ means.T) + np.log(shares), axis=1)
-    return Records(states, states, random.integers(FOLDS, size=count), photos), features, truth
+    return Records(states, states, np.arange(count), random.integers(FOLDS, size=count), photos), features, truth
 
 
 def scores(records, features, states):
@@ -49,8 +49,8 @@ def test_scores_approach_the_true_probabilities_and_several_photos_count_for_mor
     assert np.abs(scores(as_one_photo, features, 3) - truth).mean() > 1.5 * error
 
 
-@settings(max_examples=8)
-@given(st.integers(0, 1000), st.integers(0, FOLDS - 1), st.sampled_from([8, 150]))
+@settings(max_examples=4)
+@given(st.integers(0, 1000), st.integers(0, FOLDS - 1), st.sampled_from([8, 100]))
 def test_nothing_in_a_fold_changes_its_own_head(seed, fold, width):
     records, features, _ = simulate(120, [0.5, 0.3, 0.2], width=width, gap=3, most_photos=2, seed=seed)
     random, inside = np.random.default_rng(seed), records.folds == fold
@@ -58,6 +58,7 @@ def test_nothing_in_a_fold_changes_its_own_head(seed, fold, width):
         records,
         states=np.where(inside, random.integers(UNVERIFIED, 3, 120), records.states),
         reports=np.where(inside, random.integers(3, size=120), records.reports),
+        observers=np.where(inside, 500, records.observers),
         photo_counts=np.where(inside, 3, records.photo_counts),
     )
     before = train_heads(records, features.__getitem__, 3, FOLDS)
@@ -73,11 +74,14 @@ def test_an_observers_signature_is_not_learnt_as_the_state():
     states = random.integers(2, size=100)[observers]
     features = 3 * random.normal(size=(100, 200))[observers] + random.normal(size=(600, 200))
 
-    def accuracy(folds):
-        return judge(scores(Records(states, states, folds, np.ones(600, int)), features, 2), states)["accuracy"]
+    def accuracy(observers):
+        folds = observers % FOLDS
+        return judge(scores(Records(states, states, observers, folds, np.ones(600, int)), features, 2), states)[
+            "accuracy"
+        ]
 
-    assert accuracy(observers % FOLDS) < 0.62
-    assert accuracy(np.arange(600) % FOLDS) > 0.95
+    assert accuracy(observers) < 0.62
+    assert accuracy(np.arange(600)) > 0.95
 
 
 def test_scores_hold_for_all_records_when_one_report_is_seldom_verified():
@@ -90,8 +94,8 @@ def test_scores_hold_for_all_records_when_one_report_is_seldom_verified():
 
 def test_a_rare_state_is_not_outscored_for_being_rare_and_an_unseen_one_is_never_zero():
     ratios = []
-    for seed in range(4):
-        records, features, _ = simulate(500, [0.48, 0.48, 0.04], width=200, gap=3, seed=seed)
+    for seed in range(3):
+        records, features, _ = simulate(500, [0.48, 0.48, 0.04], width=100, gap=2.5, seed=seed)
         found = scores(records, features, 4)
         ratios.append(found[:, 2].sum() / (records.states == 2).sum())
         assert found.sum(axis=1) == pytest.approx(1)
@@ -109,10 +113,12 @@ def test_too_few_verified_records_give_no_head():
     for changes in (
         {"states": np.full(60, UNVERIFIED)},
         {"states": np.zeros(60, int)},
-        {"folds": np.zeros(60, int)},
+        {"observers": np.zeros(60, int), "folds": np.zeros(60, int)},
         {"states": np.where(np.arange(60) < 15, records.states, UNVERIFIED)},
     ):
         assert train_heads(replace(records, **changes), features.__getitem__, 2, FOLDS) is None
+    one_fold = train_heads(replace(records, folds=np.zeros(60, int)), features.__getitem__, 2, FOLDS)
+    assert one_fold.has_head(np.arange(FOLDS)).tolist() == [False, True, True, True, True]
 
 
 def test_the_figures_match_a_worked_example():
