@@ -42,6 +42,9 @@ def _scientific_name(name: str) -> str:
 
 
 type ScientificName = Annotated[str, AfterValidator(_scientific_name)]
+type Model = Literal[
+    "fused", "pooled", "score", "variable", "fixed-covariate", "fixed-intercov", "intercept", "constant", "main"
+]
 
 
 class Region(Section):
@@ -74,9 +77,8 @@ class Study(Section):
     target_group: ScientificName | None = None
     inaturalist_ids: dict[ScientificName, PositiveInt] = {}
     gbif_keys: dict[ScientificName, str] = {}
-    model: Literal["pooled", "variable", "fixed-covariate", "fixed-intercov", "intercept", "constant", "main"] = (
-        "pooled"
-    )
+    # By default "fused" in a region that has scores, and "pooled" elsewhere.
+    model: Model | None = None
     priors: Literal["default", "paper"] = "default"
     classifier: str | None = None
     classifier_version: str | None = None
@@ -97,8 +99,11 @@ class Study(Section):
                 raise ValueError(f'"{outer.lower()}" is a label that idtrail adds, and cannot be a state')
             if inner := [state for state in self.states if state.startswith(f"{outer} ")]:
                 raise ValueError(f'state "{inner[0]}" lies inside state "{outer}"; keep one of them')
-        if self.model == "pooled" and self.priors == "paper":
-            raise ValueError('the paper has no priors for the pooled model; name another, such as model = "variable"')
+        if self.model in (None, "pooled", "fused") and self.priors == "paper":
+            raise ValueError(
+                f"the paper has no priors for the {self.model or 'pooled'} model; "
+                'name another, such as model = "variable"'
+            )
         if self.classifier_version and not self.classifier:
             raise ValueError("classifier_version needs a classifier")
         if self.years and self.years[0] > self.years[1]:

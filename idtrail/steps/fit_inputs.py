@@ -9,6 +9,7 @@ from idtrail import modeling
 from idtrail.digest import digest
 from idtrail.ingest.coverage import awaits_pull
 from idtrail.ingest.layers import locate
+from idtrail.modeling.spec import FUSED, POOLED, POOLED_MODELS
 from idtrail.steps.fit_scores import choose_classifier, observer_folds, with_scores
 from idtrail.steps.querying import query
 from idtrail.workspace import Workspace
@@ -46,7 +47,7 @@ def fit_inputs(workspace: Workspace, name: str, region: str) -> FitInputs:
     study = workspace.settings.studies[name]
     classifier = choose_classifier(workspace, name, region)
     spec = modeling.ModelSpec(
-        model=study.model,
+        model=study.model or (FUSED if classifier else POOLED),
         ecology=" + ".join(study.covariates),
         classification="experience",
         priors=study.priors,
@@ -62,7 +63,7 @@ def fit_inputs(workspace: Workspace, name: str, region: str) -> FitInputs:
     records = query(
         f"""
         select record_id, reported_label as reported, verified_state as verified, experience, observer
-            {_TESTIMONY if study.model == "pooled" else ""} {columns}
+            {_TESTIMONY if spec.model in POOLED_MODELS else ""} {columns}
         from study_records join (select record_id, observer from verifications) using (record_id) {joins}
         where study = ? and region = ? and left_out is null
         order by record_id
@@ -77,12 +78,13 @@ def fit_inputs(workspace: Workspace, name: str, region: str) -> FitInputs:
 
 def borrowed_counts(workspace: Workspace, name: str, region: str, spec: modeling.ModelSpec) -> pl.DataFrame | None:
     """The study's other records as counts, for a model that borrows. Where regions overlap, none counts twice."""
-    if spec.model != "pooled":
+    if spec.model not in POOLED_MODELS:
         return None
     others = [each for each in workspace.settings.studies[name].regions if not awaits_pull(workspace, name, each)]
     records = query(
         f"""
-        select distinct on (record_id) reported_label as reported, verified_state as verified, experience {_TESTIMONY}
+        select distinct on (record_id)
+            record_id, reported_label as reported, verified_state as verified, experience {_TESTIMONY}
         from study_records
         anti join (from study_records where study = $1 and region = $2) using (record_id)
         where study = $1 and list_contains($3, region) and left_out is null
@@ -90,6 +92,8 @@ def borrowed_counts(workspace: Workspace, name: str, region: str, spec: modeling
         workspace,
         [name, region, others],
     )
+    if spec.model == FUSED:
+        records = with_scores(records, workspace, name, choose_classifier(workspace, name, region))
     return modeling.lend(records, spec)
 
 

@@ -75,8 +75,6 @@ class Heads:
         return cls(**np.load(io.BytesIO(content)))
 
 
-# Threads cost more than they give on matrices this small, above all on a busy machine.
-@threadpool_limits.wrap(limits=1)
 def train_heads(
     records: Records,
     features_of: Callable[[Codes], Array],
@@ -96,8 +94,11 @@ def train_heads(
         seen = rows[is_seen]
         weights = stands_for[is_seen] * _verification_weights(records, fold)[records.reports[seen]]
         training = _Training(features[is_seen], records.states[seen], weights, states)
-        calibration = _calibrate(training, records.observers[seen], records.photo_counts[seen])
-        if calibration and (fit := training.fit(np.ones(len(seen), bool))):
+        # Threads cost more than they give on matrices this small, above all on a busy machine.
+        with threadpool_limits(1):
+            calibration = _calibrate(training, records.observers[seen], records.photo_counts[seen])
+            fit = training.fit(np.ones(len(seen), bool))
+        if calibration and fit:
             shrinkage, scale, heads.powers[fold] = calibration
             heads.slopes[fold, fit.is_learnt] = scale * fit.discriminants.slopes[shrinkage]
             heads.offsets[fold, fit.is_learnt] = scale * fit.discriminants.offsets[shrinkage]

@@ -48,7 +48,7 @@ def _forward(layers: "_InFloats", weights: Weights) -> str:
         kernel, norm = timm if is_timm else (f"{ours}.convolution", f"{ours}.normalization")
         if f"{kernel}.weight" not in weights:
             return None
-        scale = weights[f"{norm}.weight"] / np.sqrt(weights[f"{norm}.running_var"] + np.float32(1e-5))
+        scale: Floats = weights[f"{norm}.weight"] * (weights[f"{norm}.running_var"] + 1e-5) ** -0.5
         bias = weights[f"{norm}.bias"] - scale * weights[f"{norm}.running_mean"]
         return _Convolution(weights[f"{kernel}.weight"] * scale[:, None, None, None], bias, stride)
 

@@ -9,7 +9,7 @@ import idtrail
 from idtrail.errors import InputError, SettingsError
 from idtrail.ingest import scores as reader
 from idtrail.ingest.intake import Intake
-from idtrail.steps.fit_inputs import fit_inputs
+from idtrail.steps.fit_inputs import borrowed_counts, fit_inputs
 from idtrail.store.kinds import SCORES
 from idtrail.tabular.source import Source
 from idtrail.tabular.tables import open_table
@@ -155,6 +155,7 @@ def test_scores_reach_the_fit_by_lineage_and_missing_ones_stay_null(tmp_path, wo
     }
     assert table["fold"][0] == table["fold"][1]
     assert inputs.description["scores"] == {"name": "net", "version": "unversioned"}
+    assert inputs.spec.model == "fused"
 
 
 def test_a_fit_uses_one_classifier_and_a_newer_file_replaces_a_records_scores(tmp_path, workspace, import_records):
@@ -204,3 +205,8 @@ def test_the_gull_classifiers_file_gives_the_papers_score_columns(real_data, wor
             both[f"score_{state.replace(' ', '_')}"].to_numpy(), abs=1e-5
         )
     assert both["Larus marinus"].null_count() > 0
+
+    idtrail.import_files(gulls / "reports.csv", workspace, import_as="reports")
+    opened = idtrail.Workspace.open(workspace)
+    lent = borrowed_counts(opened, "s", "NO", fit_inputs(opened, "s", "NO").spec)
+    assert lent.filter(pl.any_horizontal(pl.col("^score_.*$").is_not_null()))["(records)"].sum() == 1698
