@@ -34,7 +34,11 @@ def announce(workspace: Workspace, run: Run) -> None:
             "idtrail.study": row.study,
             "idtrail.region": row.region,
         }
-        happened = {"fitted": done.get(key) == "fitted", "failed": done.get(key) == "failed", "stale": row.is_stale}
+        happened = {
+            "fitted": done.get(key) == "fitted",
+            "failed": done.get(key) == "failed",
+            "stale": row.is_stale and not row.is_ok,
+        }
         for event in filter(happened.get, happened):
             related = [whole | {"prefect.resource.role": "workspace"}]
             emit_event(f"idtrail.region.{event}", region, related=related, payload=row.plain())

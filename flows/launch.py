@@ -3,6 +3,9 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import httpx
+
+from idtrail.errors import ServiceError
 from idtrail.flows.server import prefect_server
 from idtrail.steps.link_inputs import input_files
 from idtrail.workspace import Workspace
@@ -25,9 +28,19 @@ def run(
     """
     workspace = Workspace.open(workspace)
     input_files(workspace)
-    with prefect_server():
+    with prefect_server() as url:
         from idtrail.flows.refresh import refresh
 
-        return refresh(
-            str(workspace.root), no_pull=not pull, reconcile=reconcile, accept_shrink=accept_shrink, refit_all=refit_all
-        )
+        try:
+            return refresh(
+                str(workspace.root),
+                no_pull=not pull,
+                reconcile=reconcile,
+                accept_shrink=accept_shrink,
+                refit_all=refit_all,
+            )
+        except httpx.HTTPError as error:
+            raise ServiceError(
+                f"The Prefect server at {url} stopped answering. "
+                "Nothing was lost: `idtrail status` says how far the run got."
+            ) from error

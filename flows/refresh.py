@@ -35,7 +35,7 @@ def refresh(
     workspace: str, no_pull: bool = False, reconcile: bool = False, accept_shrink: bool = False, refit_all: bool = False
 ) -> Run:
     """Pull, link, score, refit the regions that are due, and publish. One part's failure stops no other."""
-    with _announced_run(workspace) as (opened, run):
+    with _announced_run(opened := _open(workspace)) as run:
         if not no_pull:
             run.pull = pull(opened, reconcile=reconcile, accept_shrink=accept_shrink)
         run.was_rebuilt = publish(opened)
@@ -54,28 +54,31 @@ def refresh(
 @flow(name="idtrail-refit", persist_result=False)
 def refit(workspace: str, region: str = "", study: str = "", force: bool = False) -> Run:
     """Refit a region from what is stored, if it is due or `force` is set. An empty name means every one."""
-    known = Workspace.open(workspace).study_regions()
+    known = (opened := _open(workspace)).study_regions()
     chosen = [key for key in known if study in ("", key[0]) and region in ("", key[1])]
     if not chosen:
         listed = ", ".join(f"{name} in {place}" for name, place in known) or "none is defined"
         raise InputError(f'There is no study "{study}" in region "{region}". Choose from: {listed}.')
-    with _announced_run(workspace, is_partial=True) as (opened, run):
+    with _announced_run(opened, is_partial=True) as run:
         run.was_rebuilt = publish(opened)
         with refitting.workers_of(opened, DASK_CLIENT) as workers:
             _refit(opened, run, chosen, workers, force=force)
     return run
 
 
-@contextmanager
-def _announced_run(folder: str, *, is_partial: bool = False) -> Iterator[tuple[Workspace, Run]]:
+def _open(folder: str) -> Workspace:
     if not folder:
         raise WorkspaceError("No workspace was given. Deploy with IDTRAIL_WORKSPACE set to its absolute path.")
+    return Workspace.open(folder)
+
+
+@contextmanager
+def _announced_run(workspace: Workspace, *, is_partial: bool = False) -> Iterator[Run]:
     if deployment.id:
         log.setLevel(logging.INFO)
-    workspace = Workspace.open(folder)
     try:
         with running(workspace, is_partial=is_partial) as run:
-            yield workspace, run
+            yield run
     except Exception as error:
         announce(workspace, Run(problem=explain(error)))
         raise

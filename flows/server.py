@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
+import httpx
+
 from idtrail.errors import ServiceError
 
 # It takes a few seconds, but many times that on a busy machine.
@@ -71,7 +73,6 @@ def _bypass_proxy() -> None:
 
 
 def _check_health(url: str, log: Path | None = None) -> None:
-    import httpx
     from prefect.client.orchestration import get_client
 
     try:

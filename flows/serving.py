@@ -1,6 +1,7 @@
 """Serving a workspace's deployments from this process, with no work pool."""
 
 import asyncio
+import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,13 +14,17 @@ from prefect.deployments.runner import RunnerDeployment
 from prefect.exceptions import ObjectNotFound
 from prefect.runner import Runner
 from prefect.schedules import Cron
+from prefect.settings import get_current_settings
 
 from idtrail.errors import ServiceError, SettingsError, WorkspaceError
-from idtrail.flows.deployments import deployments
+from idtrail.flows.deployments import RUN_ENVIRONMENT, deployments
 from idtrail.flows.server import prefect_server
 from idtrail.progress import log
 from idtrail.steps.link_inputs import input_files
 from idtrail.workspace import SETTINGS_FILE, Workspace
+
+# Starting over ends the run under way, so one unanswered question is no reason to.
+MAX_MISSES = 3
 
 
 def serve(workspace: Workspace | str | Path = ".", port: int = 4200) -> None:
@@ -31,12 +36,17 @@ def serve(workspace: Workspace | str | Path = ".", port: int = 4200) -> None:
         held = workspace.lock("serve").acquire(blocking=False)
     except Timeout:
         raise WorkspaceError(f"{workspace.root} is already being served. Stop that `idtrail serve` first.") from None
+    # For the processes that the flows run in.
+    os.environ.update(RUN_ENVIRONMENT | os.environ)
+    is_shared = bool(get_current_settings().api.url)
     with held, suppress(KeyboardInterrupt):
         was_lost = True
         while was_lost:
             served = [_served(each) for each in defined]
             with prefect_server(workspace.cache / "prefect", port) as url:
-                was_lost = asyncio.run(_serve_until_lost(workspace, served, url))
+                if is_shared:
+                    _refuse_to_take_over(workspace, served[0].full_name)
+                was_lost = asyncio.run(_serve_until_lost(served, url))
 
 
 def _served(defined: dict[str, Any]) -> RunnerDeployment:
@@ -53,13 +63,10 @@ def _served(defined: dict[str, Any]) -> RunnerDeployment:
     return deployment
 
 
-async def _serve_until_lost(workspace: Workspace, served: list[RunnerDeployment], url: str) -> bool:
+async def _serve_until_lost(served: list[RunnerDeployment], url: str) -> bool:
     # A pause at shutdown could not be told from the user's own, which must last.
     runner = Runner(pause_on_shutdown=False, limit=1)
-    ids = []
-    for deployment in served:
-        await _refuse_to_take_over(workspace, deployment.full_name)
-        ids.append(await runner.aadd_deployment(deployment))
+    ids = [await runner.aadd_deployment(each) for each in served]
     log.info("Serving %s on %s", ", ".join(each.full_name for each in served), url)
     watch = asyncio.create_task(_stop_when_lost(runner, ids[0]))
     try:
@@ -69,22 +76,24 @@ async def _serve_until_lost(workspace: Workspace, served: list[RunnerDeployment]
     return not watch.cancel()
 
 
-async def _refuse_to_take_over(workspace: Workspace, name: str) -> None:
-    async with get_client() as client:
-        with suppress(ObjectNotFound):
-            theirs = Path((await client.read_deployment_by_name(name)).parameters.get("workspace") or workspace.root)
-            if theirs.resolve() != workspace.root and (theirs / SETTINGS_FILE).exists():
-                raise SettingsError(
-                    f"The deployment {name} serves {theirs}. Give this workspace a `name` under [operations]."
-                )
+def _refuse_to_take_over(workspace: Workspace, name: str) -> None:
+    with get_client(sync_client=True) as client, suppress(ObjectNotFound):
+        theirs = Path(client.read_deployment_by_name(name).parameters.get("workspace") or workspace.root)
+        if theirs.resolve() != workspace.root and (theirs / SETTINGS_FILE).exists():
+            raise SettingsError(
+                f"The deployment {name} serves {theirs}. Give this workspace a `name` under [operations]."
+            )
 
 
 async def _stop_when_lost(runner: Runner, deployment_id: UUID) -> None:
     """With its deployments deleted, the runner would go on asking for their runs, and never get one."""
+    misses = 0
     async with get_client() as client:
-        with suppress(ObjectNotFound, httpx.HTTPError):
-            while True:
-                await asyncio.sleep(runner.query_seconds)
+        while misses < MAX_MISSES:
+            await asyncio.sleep(runner.query_seconds)
+            misses += 1
+            with suppress(ObjectNotFound, httpx.HTTPError):
                 await client.read_deployment(deployment_id)
+                misses = 0
     log.info("Prefect's server has gone, or no longer has the deployments. Starting over.")
     await runner.astop()

@@ -1,5 +1,6 @@
 """Running jobs on a Dask cluster. Each still runs in a process of its own there, so a time limit can stop it."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future, wait
 from contextlib import contextmanager
@@ -14,6 +15,9 @@ from idtrail.workers import Workers, call_in_process
 CONNECT_SECONDS = 30
 # How long a cluster may be without a worker, as it is while one restarts.
 WORKERLESS_SECONDS = 120
+
+# Records travel with their job, so that the scheduler can hand both to another worker.
+warnings.filterwarnings("ignore", "Sending large graph")
 
 
 @contextmanager

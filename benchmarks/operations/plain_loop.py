@@ -32,9 +32,12 @@ def main(draws, *folders):
         sampled = time.perf_counter()
         ess = arviz.ess(trace, var_names=["ecology", "classification"]).to_dataset()
         right = trace.posterior["right"]
+        # The time is shared out by gradient evaluations.
+        tuning, drawing = (int(trace[group]["n_steps"].sum()) for group in ("warmup_sample_stats", "sample_stats"))
         result = {
             "build": built - started,
-            "sample": sampled - built,
+            "tune": (sampled - built) * (1 - drawing / (tuning + drawing)),
+            "draw": (sampled - built) * drawing / (tuning + drawing),
             "min_ess": min(float(values.min()) for values in ess.values()),
             "right": right.mean(["chain", "draw"]).values.tolist(),
             "right_sd": right.std(["chain", "draw"]).values.tolist(),

@@ -1,7 +1,5 @@
 """`idtrail serve`."""
 
-import os
-
 import click
 
 from idtrail.cli.options import workspace_folder, workspace_option
@@ -17,9 +15,6 @@ def serve(port: int) -> None:
 
     Uses the Prefect server that is set, or else starts one on loopback.
     """
-    from idtrail.flows.deployments import RUN_ENVIRONMENT
-
-    os.environ.update(RUN_ENVIRONMENT | os.environ)
     from idtrail.flows import serving
 
     serving.serve(workspace_folder(), port)

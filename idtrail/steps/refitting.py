@@ -15,7 +15,7 @@ import polars as pl
 from msgspec.structs import asdict, replace
 
 from idtrail.cluster import open_workers
-from idtrail.errors import FitError, IdtrailError, InputError, TooFewRecordsError, explain
+from idtrail.errors import FitError, InputError, TooFewRecordsError, explain
 from idtrail.files import move_durably
 from idtrail.ingest.coverage import awaits_pull
 from idtrail.progress import log, progress
@@ -115,7 +115,7 @@ def _refit_if_due(workspace: Workspace, study: str, region: str, workers: Worker
     log.info("Fitting %s in %s: %s records", study, region, f"{len(job.records):,}")
     for each in (job, job.safer()):
         attempt, fitted = _try(planned, each, workers, 60 * workspace.settings.operations.fit_minutes)
-        will_retry = attempt.failed and attempt.is_final and not each.is_retry
+        will_retry = attempt.failed and not each.is_retry
         attempt = replace(attempt, is_final=attempt.is_final and not will_retry)
         _commit(workspace, attempt, fitted, description | {"reason": reason, "is_retry": each.is_retry})
         if not will_retry:
@@ -125,7 +125,7 @@ def _refit_if_due(workspace: Workspace, study: str, region: str, workers: Worker
 
 
 def _try(attempt: Attempt, job: FitJob, workers: Workers, seconds: float) -> tuple[Attempt, Fitted | None]:
-    """A fit that met a gate has failed for good. One that an error cut short is tried again by the next run."""
+    """A time-out or a lost worker is raised: safer sampling would not help, and the region simply stays due."""
     if job.records.is_empty():
         return replace(attempt, problem="It has no records to fit. The table study_records says why."), None
     try:
@@ -133,8 +133,6 @@ def _try(attempt: Attempt, job: FitJob, workers: Workers, seconds: float) -> tup
     except TooFewRecordsError as error:
         return replace(attempt, problem=str(error)), None
     except (FitError, InputError) as error:
-        return replace(attempt, problem=str(error), failed=True, is_final=not job.is_retry), None
-    except IdtrailError as error:
         return replace(attempt, problem=str(error), failed=True, is_final=False), None
     now, problem = datetime.now(UTC), objection(fitted.figures)
     slug = re.sub(r"\W+", "_", f"{attempt.study}_{attempt.region}", flags=re.ASCII)[:60]

@@ -15,6 +15,8 @@ from idtrail.workspace import Workspace
 if TYPE_CHECKING:
     import polars as pl
 
+_UNFITTED = ("too few records", "waiting", "paused", "failed")
+
 
 class RegionStatus(msgspec.Struct, frozen=True, kw_only=True):
     """A row of the table `status`, where each column is described."""
@@ -92,9 +94,11 @@ def _row(
 ) -> RegionStatus:
     notes, run = journal.of(study, region), journal.last_run
     refit = notes.refit
-    setback = notes.pull_problem
-    if refit and not setback and (refit.status == "failed" or (fit and refit.status == "too few records")):
-        setback = f"The refit failed. {refit.detail}"
+    unfitted = f"It was not refitted ({refit.status}): {refit.detail}" if refit and refit.status in _UNFITTED else None
+    # Too few records for a first fit is a finding. For a later one, it is a loss.
+    is_setback = refit and (refit.status == "failed" or (fit and refit.status == "too few records"))
+    stale_reason = (notes.pull_problem or unfitted) if fit else None
+    setback = notes.pull_problem or (unfitted if is_setback else None)
     problem = setback or (run and run.problem) or _neglect(notes, now, workspace.settings.operations.overdue_hours)
     return RegionStatus(
         study=study,
@@ -109,8 +113,8 @@ def _row(
         refit=refit.status if refit else None,
         refit_reason=refit.detail or None if refit else None,
         checked_at=notes.checked_at,
-        is_stale=bool(fit and setback),
-        stale_reason=setback if fit else None,
+        is_stale=bool(stale_reason),
+        stale_reason=stale_reason,
         last_run=run.outcome if run else None,
         last_run_at=run.started_at if run else None,
         running_since=journal.running_since,

@@ -30,7 +30,7 @@ class Attempt(msgspec.Struct, frozen=True):
     fit_id: str | None = None
     problem: str | None = None
     failed: bool = False
-    # False if the same inputs might do better another time, as after a time-out.
+    # False if the same inputs might do better another time, as after an error in the sampler.
     is_final: bool = True
 
     def is_of(self, other: "Attempt") -> bool:

@@ -176,7 +176,7 @@ def test_serve_keeps_a_pause_and_outlives_the_loss_of_prefects_database(fitted, 
                 "serve", "-w", configure(tmp_path / "other", ""), env=environment | {"PREFECT_API_URL": api.url}
             )
             assert "Give this workspace a `name`" in other.stderr
-            assert "Traceback" not in (tmp_path / "serve.log").read_text()
+            assert len((tmp_path / "serve.log").read_text().splitlines()) == 1
 
         with serving():
             assert api.schedules(NIGHTLY) == [(True, "Europe/Oslo")]

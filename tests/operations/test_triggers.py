@@ -77,7 +77,10 @@ def test_a_region_is_refitted_once_what_it_borrows_has_moved(fitted, stand_in):
 def test_a_paused_region_keeps_its_fit_even_when_forced(fitted, stand_in):
     fitted.configure(operations='paused_regions = ["NO"]')
     assert fitted.refit(force=True) == ["paused", "fitted"]
-    assert rows(fitted.folder, "select count(*) from status where is_ok and fit_id is not null") == [(2,)]
+    assert rows(fitted.folder, "select is_ok, is_stale from status order by region desc") == [
+        (True, True),
+        (True, False),
+    ]
     fitted.configure(operations='paused_regions = ["N0"]')
     with pytest.raises(SettingsError, match=r"paused_regions: there is no \[regions.N0\]"):
         fitted.refit()

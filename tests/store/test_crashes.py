@@ -18,7 +18,6 @@ from idtrail.sandbox import World, serve
 from support.records import ident, observation, write_lines
 from support.workspaces import command, configure, countries, process, refresh, settings_for, snapshot, table, twin
 
-KILLS = 100
 # Changes that a nightly pull sees, so that no reconciliation can cover up a loss.
 CHANGES = ["add_observation", "identify", "withdraw", "delete_observation", "move_out", "obscure", "relicense"]
 
@@ -40,7 +39,8 @@ def read_as_analyst(workspace):
     return refresh_number
 
 
-def test_a_hundred_kills_at_random_moments(workspace, tmp_path):
+@pytest.mark.parametrize("kills", [12, pytest.param(100, marks=pytest.mark.extended)])
+def test_kills_at_random_moments(workspace, tmp_path, kills):
     draw = random.Random(0)
     world = World(seed=4, observations=300, sites=2, visits=1)
     line = [sys.executable, Path(__file__).with_name("refresh_repeatedly.py"), workspace]
@@ -48,7 +48,7 @@ def test_a_hundred_kills_at_random_moments(workspace, tmp_path):
         configure(workspace, settings_for(services, world.species, countries("NO")))
         refresh(workspace)
         latest, cycle = read_as_analyst(workspace), None
-        for _ in range(1 + KILLS):
+        for _ in range(1 + kills):
             world.advance(days=1, events=6, kinds=CHANGES)
             stored = idtrail.Workspace.open(workspace).manifest().revision
             with subprocess.Popen([*line, draw.choice(["pull", "publish"])], stdout=subprocess.PIPE) as child:
@@ -64,7 +64,7 @@ def test_a_hundred_kills_at_random_moments(workspace, tmp_path):
             assert idtrail.Workspace.open(workspace).manifest().revision >= stored
             earlier, latest = latest, read_as_analyst(workspace)
             assert latest >= earlier
-        assert latest > 3
+        assert latest > 1 + kills // 40
         refresh(workspace)
         refresh(fresh := twin(workspace, tmp_path / "fresh"))
     read_as_analyst(workspace)
