@@ -38,15 +38,16 @@ def serve(workspace: Workspace | str | Path = ".", port: int = 4200) -> None:
         raise WorkspaceError(f"{workspace.root} is already being served. Stop that `idtrail serve` first.") from None
     # For the processes that the flows run in.
     os.environ.update(RUN_ENVIRONMENT | os.environ)
+    home = workspace.cache / "prefect"
     is_shared = bool(get_current_settings().api.url)
     with held, suppress(KeyboardInterrupt):
         was_lost = True
         while was_lost:
             served = [_served(each) for each in defined]
-            with prefect_server(workspace.cache / "prefect", port) as url:
+            with prefect_server(home, port) as url:
                 if is_shared:
                     _refuse_to_take_over(workspace, served[0].full_name)
-                was_lost = asyncio.run(_serve_until_lost(served, url))
+                was_lost = asyncio.run(_serve_until_lost(served, url, None if is_shared else home / "prefect.db"))
 
 
 def _served(defined: dict[str, Any]) -> RunnerDeployment:
@@ -63,12 +64,12 @@ def _served(defined: dict[str, Any]) -> RunnerDeployment:
     return deployment
 
 
-async def _serve_until_lost(served: list[RunnerDeployment], url: str) -> bool:
+async def _serve_until_lost(served: list[RunnerDeployment], url: str, database: Path | None) -> bool:
     # A pause at shutdown could not be told from the user's own, which must last.
     runner = Runner(pause_on_shutdown=False, limit=1)
     ids = [await runner.aadd_deployment(each) for each in served]
     log.info("Serving %s on %s", ", ".join(each.full_name for each in served), url)
-    watch = asyncio.create_task(_stop_when_lost(runner, ids[0]))
+    watch = asyncio.create_task(_stop_when_lost(runner, ids[0], database))
     try:
         await runner.start()
     except* (httpx.HTTPError, RuntimeError) as errors:
@@ -85,15 +86,17 @@ def _refuse_to_take_over(workspace: Workspace, name: str) -> None:
             )
 
 
-async def _stop_when_lost(runner: Runner, deployment_id: UUID) -> None:
+async def _stop_when_lost(runner: Runner, deployment_id: UUID, database: Path | None) -> None:
     """With its deployments deleted, the runner would go on asking for their runs, and never get one."""
-    misses = 0
+    misses, opened = 0, database.stat() if database else None
     async with get_client() as client:
         while misses < MAX_MISSES:
             await asyncio.sleep(runner.query_seconds)
             misses += 1
-            with suppress(ObjectNotFound, httpx.HTTPError):
+            with suppress(ObjectNotFound, httpx.HTTPError, FileNotFoundError):
                 await client.read_deployment(deployment_id)
-                misses = 0
+                # A server goes on answering from a deleted database, through the connections that it has open.
+                if not (database and opened) or os.path.samestat(opened, database.stat()):
+                    misses = 0
     log.info("Prefect's server has gone, or no longer has the deployments. Starting over.")
     await runner.astop()

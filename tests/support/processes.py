@@ -39,7 +39,7 @@ def started(log, *arguments, **options):
             print(log.name, log.read_text()[-3_000:])
 
 
-def eventually(condition, seconds=400):
+def eventually(condition, seconds=240):
     """The condition's first true value."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
