@@ -1,8 +1,8 @@
 """The loop that one would write in PyMC and nutpie: `python plain_loop.py DRAWS FIT_FOLDER...`.
 
 It builds the `pooled` model for each region, on the records and borrowed counts that idtrail's fit was given, and
-samples four chains on one core. It prints a line of JSON for each. It leaves out the state `other`, and does none of
-the evaluating, predicting and storing that a refit does.
+samples four chains on one core. It prints a line of JSON for each. It is handed the regions' spreads, leaves out the
+state `other`, and does none of the evaluating, predicting and storing that a refit does.
 """
 
 import json
@@ -23,7 +23,8 @@ def main(draws, *folders):
     for folder in map(Path, folders):
         started = time.perf_counter()
         with pm.Model() as model:
-            pooled(*(pl.read_parquet(folder / f"{name}.parquet") for name in ("records", "borrowed")))
+            tables = (pl.read_parquet(folder / f"{name}.parquet") for name in ("records", "borrowed"))
+            pooled(*tables, json.loads((folder / "summary.json").read_text())["spreads"])
         compiled = nutpie.compile_pymc_model(model)
         built = time.perf_counter()
         trace = nutpie.sample(
@@ -45,7 +46,7 @@ def main(draws, *folders):
         print(json.dumps(result), flush=True)
 
 
-def pooled(own, borrowed):
+def pooled(own, borrowed, spreads):
     def normal(name, sd, *shape):
         return sd * pm.Normal(name, shape=shape)
 
@@ -75,7 +76,9 @@ def pooled(own, borrowed):
     level = -2.5 - np.log(4) + normal("all", 2) + normal("by_state", 0.5, 4, 1) + normal("by_label", 0.5, 5)
     level += normal("pair", 0.7, 4, 5) + pt.concatenate([[0], normal("lookalike", 0.7, 6)])[couple]
     slope = normal("slope", 1) + normal("state_slope", 0.3, 4, 1)
-    elsewhere = normal("region", 0.25 * 2**0.5) + normal("region_pair", 0.25 * 2**0.5, 4, 5)
+    elsewhere = 2**0.5 * (
+        normal("region", spreads["region_level"]) + normal("region_pair", spreads["region_pair"], 4, 5)
+    )
     labels, their_labels = (
         pt.special.log_softmax((each + experience[:, None, None] * slope) * wrong, axis=2)
         for each in (level, level + elsewhere)

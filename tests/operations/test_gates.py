@@ -47,20 +47,15 @@ def test_the_true_model_passes_and_a_far_off_one_does_not(records, rate):
     assert refused[0.7] == 400
 
 
-def test_a_real_fit_that_borrows_from_quite_other_regions_is_refused():
-    def table_of(right, wrong):
-        counts = {("a", "a"): right, ("b", "b"): right, ("a", "b"): wrong, ("b", "a"): wrong}
-        return pl.DataFrame(
-            [pair for pair in counts for _ in range(counts[pair])], ["verified", "reported"], orient="row"
-        )
-
-    spec = modeling.ModelSpec(model="pooled", draws=1000)
-    objections = []
-    for others in (table_of(3_000, 2_000), table_of(50_000, 50)):
-        fit = modeling.fit_misclassification(table_of(12, 8), spec, borrowed=modeling.lend(others, spec))
-        objections.append(objection(fit.summary | gain_over_counts(fit.evaluation)))
-    assert objections[0] is None
-    assert "above that of smoothed counts" in objections[1]
+def test_a_real_fit_whose_priors_swamp_its_records_is_refused():
+    """The paper's priors expect most reports to be wrong, and here none is."""
+    records = pl.DataFrame({"reported": list("abcd") * 15, "verified": list("abcd") * 15})
+    objections = {}
+    for priors in modeling.PRIORS:
+        fit = modeling.fit_misclassification(records, modeling.ModelSpec(model="intercept", priors=priors, draws=1000))
+        objections[priors] = objection(fit.summary | gain_over_counts(fit.evaluation))
+    assert objections["default"] is None
+    assert "above that of smoothed counts" in objections["paper"]
 
 
 def unconverged(fit):

@@ -1,10 +1,12 @@
 """Real fits in real processes: from a cold cache, under a time limit, and on a Dask cluster."""
 
 import os
+import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from unittest.mock import patch
 
 import polars as pl
 import pytest
@@ -12,9 +14,12 @@ import pytest
 import idtrail
 from idtrail import cluster
 from idtrail.errors import ServiceError, WorkerError
+from idtrail.ingest.pull import Pull
 from idtrail.steps import refitting
 from idtrail.steps.fit_job import FitJob
+from support.photos import SMALL_BACKBONE, drawing, photo, photo_study, photographed, serving
 from support.processes import eventually, fit_processes, free_port, is_alive, own_environment, started
+from support.records import write_lines
 from support.workspaces import process, rows, value
 
 pytestmark = pytest.mark.extended
@@ -73,6 +78,30 @@ def test_a_cluster_gives_the_local_results_also_when_a_worker_is_killed(fitted, 
     assert process(*calibrate, "--out", tmp_path / "local", "--workers", 2).returncode == 0
     ours, theirs = (pl.read_parquet(tmp_path / name / "parameters.parquet") for name in ("local", "remote"))
     assert ours.equals(theirs)
+
+
+def test_a_run_scores_photos_on_the_cluster_as_it_would_here(tmp_path):
+    states = ["Simulata erecta", "Simulata plana"]
+    records = [photographed(n, states, states[n % 2], states[n % 2], n, [photo(n)]) for n in range(1, 41)]
+    with (
+        serving([], {n: drawing(n % 2, n) for n in range(1, 41)}) as (_, services),
+        dask_cluster(tmp_path, workers=1) as (address, [worker]),
+    ):
+        here = photo_study(tmp_path / "here", services, states, scoring=f'backbone = "{SMALL_BACKBONE}"')
+        idtrail.import_files(write_lines(tmp_path / "records.jsonl", records), here)
+        there = shutil.copytree(here, tmp_path / "there", symlinks=True)
+        with (there / "idtrail.toml").open("a") as settings:
+            settings.write(f'[operations]\ndask_scheduler = "{address}"\npaused_regions = ["here"]')
+        with patch("idtrail.flows.refresh.pull", return_value=Pull()):
+            idtrail.run(there)
+        assert fit_processes(worker.pid)
+        idtrail.score(here)
+        idtrail.publish(here)
+    ours, theirs = (
+        rows(each, "select record_id, state, score from study_scores order by all") for each in (here, there)
+    )
+    assert len(ours) >= 80
+    assert theirs == ours
 
 
 @pytest.mark.parametrize("on_dask", [False, True])
