@@ -3,7 +3,7 @@
 import re
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import copy_context
 from datetime import UTC, datetime
@@ -68,8 +68,11 @@ def refit_regions(
         steps = [partial(step, workspace, study, region, workers, force) for study, region in regions]
         futures = [threads.submit(copy_context().run, each) for each in steps]
         try:
-            for _ in as_completed(futures):
-                advance(1)
+            pending = set(futures)
+            while pending:
+                # Once Polars is loaded, Ctrl-C no longer interrupts a wait, so each is short.
+                done, pending = wait(pending, 0.5)
+                advance(len(done))
         except BaseException:
             threads.shutdown(wait=False, cancel_futures=True)
             workers.stop()

@@ -15,7 +15,12 @@ from idtrail.workspace import Workspace
 if TYPE_CHECKING:
     import polars as pl
 
-_UNFITTED = ("too few records", "waiting", "paused", "failed")
+_UNFITTED = {
+    "too few records": "There are too few records to refit. {}",
+    "waiting": "The refit is waiting: {}.",
+    "paused": "Refits are paused: {}.",
+    "failed": "The refit failed. {}",
+}
 
 
 class RegionStatus(msgspec.Struct, frozen=True, kw_only=True):
@@ -94,7 +99,7 @@ def _row(
 ) -> RegionStatus:
     notes, run = journal.of(study, region), journal.last_run
     refit = notes.refit
-    unfitted = f"It was not refitted ({refit.status}): {refit.detail}" if refit and refit.status in _UNFITTED else None
+    unfitted = _UNFITTED[refit.status].format(refit.detail) if refit and refit.status in _UNFITTED else None
     # Too few records for a first fit is a finding. For a later one, it is a loss.
     is_setback = refit and (refit.status == "failed" or (fit and refit.status == "too few records"))
     stale_reason = (notes.pull_problem or unfitted) if fit else None

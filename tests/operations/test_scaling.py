@@ -17,6 +17,7 @@ from idtrail.errors import ServiceError, WorkerError
 from idtrail.ingest.pull import Pull
 from idtrail.steps import refitting
 from idtrail.steps.fit_job import FitJob
+from support.network import watched_network
 from support.photos import SMALL_BACKBONE, drawing, photo, photo_study, photographed, serving
 from support.processes import eventually, fit_processes, free_port, is_alive, own_environment, started
 from support.records import write_lines
@@ -144,11 +145,14 @@ def test_a_cluster_that_is_absent_empty_or_different_is_named(tmp_path, monkeypa
             workers.call(os.getpid)
 
 
-def test_two_regions_fit_at_once_from_a_cold_cache_in_a_real_flow(fitted, tmp_path):
+def test_two_regions_fit_at_once_from_a_cold_cache_in_a_quiet_offline_run(fitted, tmp_path):
     """Polars has run before the workers start, and they meet at one compile lock."""
     workspace = fitted.configure("seed = 1", "workers = 2")
-    environment = own_environment(tmp_path) | {"IDTRAIL_CACHE_DIR": str(tmp_path / "cold")}
-    result = process("run", "--no-pull", "-w", workspace, env=environment)
+    with watched_network(tmp_path) as network:
+        environment = own_environment(tmp_path) | network.environment | {"IDTRAIL_CACHE_DIR": str(tmp_path / "cold")}
+        result = process("run", "-w", workspace, env=environment)
+    assert (network.hosts(), network.proxied) == ({"127.0.0.1"}, [])
+    assert all(line.startswith(("Fitting ", "Refitting: ", "Compiling ")) for line in result.stderr.splitlines())
     assert (result.returncode, result.stderr.count("Compiling"), "fork" in result.stderr) == (0, 1, False), (
         result.stderr
     )

@@ -14,7 +14,7 @@ def test_the_demo_finds_the_truth_offline_and_a_second_run_refits_nothing(worksp
         environment = own_environment(tmp_path) | network.environment
         first = process("demo", workspace, env=environment)
         built = idtrail.Workspace.open(workspace).manifest()
-        second = process("-w", workspace, "run", "--no-pull", env=environment)
+        second = process("demo", workspace, env=environment)
     assert first.returncode == 0, first.stderr
     assert "Refitted 3 of 3 regions." in first.stdout
     ours = ("Fitting ", "Refitting: ", "Compiling ", "Waiting ", "Linking: ", "Sampling: ", "Scoring", "Fetching ")
