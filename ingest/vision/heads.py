@@ -24,7 +24,7 @@ UNVERIFIED = -1
 # A state with fewer verified records is not learnt. Calibration needs this many, of learnt states.
 MIN_STATE_RECORDS, MIN_CALIBRATION_RECORDS = 5, 20
 # Of a fold's verified records, shared equally by the states. More would not move a mean.
-MAX_FOLD_RECORDS = 5_000
+MAX_FOLD_RECORDS = 3_000
 # A verified record stands for at most this many with the same report.
 MAX_WEIGHT = 10
 # Calibration leaves out one part of the observers at a time. With few records, a fit without a quarter of them

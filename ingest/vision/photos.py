@@ -2,7 +2,8 @@
 
 import math
 import time
-from contextlib import ExitStack, closing
+from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 
 import polars as pl
@@ -47,36 +48,44 @@ def with_addresses(photos: pl.DataFrame, settings: Settings) -> pl.DataFrame:
 
 
 def fetch_photos(photos: pl.DataFrame, cache: PhotoCache, settings: Settings, tallies: Path) -> None:
-    """Put each photo in the cache, or what is wrong with it. One that could not be reached is left for next time."""
-    media = settings.services.media
-    meter = _Meter(settings, tallies)
+    """Put each photo in the cache, or what is wrong with it. One that could not be reached is left for next time.
+
+    A host's trouble is raised once the other hosts are done.
+    """
+    meter, problems = _Meter(settings, tallies), []
+    pace = settings.services.media.model_dump(include=set(Pace.model_fields))
+    with progress("Fetching photos", len(photos), "photos") as advance:
+        for (root,), of_host in photos.group_by("root", maintain_order=True):
+            with closing(Client("The media host", Service(url=root, **pace), settings.services.contact)) as client:
+                problems.append(_fetch_from(client, of_host, cache, meter, advance))
+    if any(problems):
+        raise ServiceError(" ".join(filter(None, problems)))
+
+
+def _fetch_from(
+    client: Client, photos: pl.DataFrame, cache: PhotoCache, meter: "_Meter", advance: Callable[[int], None]
+) -> str | None:
+    """Return why it gave up, if it did."""
     unreachable = forbidden = 0
-    with ExitStack() as stack, progress("Fetching photos", len(photos), "photos") as advance:
-        pace = media.model_dump(include=set(Pace.model_fields))
-        clients = {
-            root: stack.enter_context(
-                closing(Client("The media host", Service(url=root, **pace), settings.services.contact))
+    for photo_id, licence, path in photos.select("photo_id", "licence", "path").iter_rows():
+        meter.wait()
+        advance(1)
+        try:
+            content = client.request("GET", path, meter.read, stream=True, allow_redirects=False)
+            unreachable = forbidden = 0
+        except RefusedError as refusal:
+            content, unreachable, forbidden = "missing", 0, forbidden + 1 if refusal.status == 403 else 0
+        except UnreachableError as error:
+            if (unreachable := unreachable + 1) == min(MAX_UNREACHABLE, len(photos)):
+                return str(error)
+            continue
+        cache.add_photo(photo_id, client.service.url + path, licence, content)
+        if forbidden == MAX_FORBIDDEN:
+            return (
+                f"{client.service.url} refused {forbidden} photos in a row, so no more were asked for. "
+                "Check that it has not blocked this machine."
             )
-            for root in photos["root"].unique()
-        }
-        for photo_id, licence, root, path in photos.select("photo_id", "licence", "root", "path").iter_rows():
-            meter.wait()
-            advance(1)
-            try:
-                content = clients[root].request("GET", path, meter.read, stream=True, allow_redirects=False)
-                unreachable = forbidden = 0
-            except RefusedError as refusal:
-                content, unreachable, forbidden = "missing", 0, forbidden + 1 if refusal.status == 403 else 0
-            except UnreachableError:
-                if (unreachable := unreachable + 1) == min(MAX_UNREACHABLE, len(photos)):
-                    raise
-                continue
-            cache.add_photo(photo_id, root + path, licence, content)
-            if forbidden == MAX_FORBIDDEN:
-                raise ServiceError(
-                    f"{root} refused {forbidden} photos in a row, so no more were asked for. "
-                    "Check that it has not blocked this machine."
-                )
+    return None
 
 
 class _Meter:

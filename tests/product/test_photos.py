@@ -24,12 +24,12 @@ _BEST = """
 """
 
 
-def records_of(species, day=0):
+def records_of(species):
     """A tenth of the reports are drawn at random."""
     states, random = sorted(set(species)), np.random.default_rng(0)
     for n, name in enumerate(species, 1):
         reported = str(random.choice(states)) if random.random() < 0.1 else name
-        yield photographed(n, states, reported, name, 1 + int(random.integers(OBSERVERS)), [photo(n)], day=day)
+        yield photographed(n, states, reported, name, 1 + int(random.integers(OBSERVERS)), [photo(n)])
 
 
 def accuracy_and_calibration_error(folder):
@@ -37,8 +37,6 @@ def accuracy_and_calibration_error(folder):
     assert len(is_hit) == 478
     bins = np.digitize(confidence, np.linspace(0.1, 0.9, 9))
     error = sum(abs((is_hit - confidence)[bins == each].sum()) for each in range(10)) / 478
-    [published] = rows(folder, "select accuracy, calibration_error from heads order by trained_at desc limit 1")
-    assert published == pytest.approx((is_hit.mean(), error))
     print(f"accuracy {is_hit.mean():.3f}, calibration error {error:.3f}")
     return is_hit.mean(), error
 
@@ -59,6 +57,7 @@ def test_scores_are_accurate_and_calibrated_and_fall_to_chance_with_shuffled_lab
         accuracy, error = accuracy_and_calibration_error(folder)
         assert accuracy >= least
         assert error < 0.05
+        assert rows(folder, "select accuracy, calibration_error from heads") == [pytest.approx((accuracy, error))]
 
         shuffled = photo_study(tmp_path / "shuffled", services, states, scoring=scoring, study=STUDY)
         shutil.copytree(folder / "cache", shuffled / "cache")

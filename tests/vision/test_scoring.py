@@ -1,11 +1,9 @@
 """The scoring step, with a real small backbone on drawn pictures."""
 
-import multiprocessing
 import shutil
 import sqlite3
 import subprocess
 import sys
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 
 import polars as pl
@@ -13,6 +11,7 @@ import pytest
 
 import idtrail
 from idtrail.steps.fit_inputs import fit_inputs
+from idtrail.store import compaction
 from support.photos import SMALL_BACKBONE, drawing, media_requests, photo, photo_study, photographed, serving
 from support.records import write_lines
 from support.workspaces import command, rows, snapshot, table, value
@@ -144,6 +143,14 @@ def test_heads_are_trained_again(scored, services, cause):
     assert rows(scored, "select distinct classifier_version from scores") == [latest]
 
 
+def test_heads_and_scores_survive_compaction(scored, services, monkeypatch):
+    monkeypatch.setattr(compaction, "FAN_IN", 2)
+    score(scored, retrain=True)
+    assert [len(list((scored / "store" / "batches").glob(f"{kind}-*"))) for kind in ("heads", "photo_scores")] == [1, 1]
+    assert score(scored).endswith("embedded now.\nstudy: 72 records have photo scores, 0 of them new.")
+    assert value(scored, "select count(*) from heads") == 2
+
+
 def test_unusable_photos_are_counted_and_withdrawn_ones_erased(scored, services):
     services.photos.update({900: services.photos[900][:900], 910: b"<html>"})
     add(
@@ -176,9 +183,12 @@ def test_training_waits_for_the_photos_and_an_outage_loses_none(fresh, services)
     assert "are too few to train on" in idtrail.score(fresh, offline=True, retrain=True).lines[-1]
 
 
-def test_workers_in_other_processes_give_the_same_scores(fresh, first_run):
-    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as executor:
-        score(fresh, executor)
+def test_a_dask_worker_gives_the_same_scores(fresh, first_run):
+    from distributed import Client
+
+    with Client(n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None) as client:
+        score(fresh, client.get_executor())
+        assert list(client.run(lambda: "onnxruntime" in sys.modules).values()) == [True]
     sql = "select score from scores order by record_id, name"
     assert rows(fresh, sql) == rows(first_run[0], sql)
 
