@@ -3,11 +3,13 @@
 python benchmarks/modeling/fusion.py gulls [SPLITS] | simulated [WORLDS]
 """
 
+import itertools
 import sys
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
+from real_data import GULL_STUDY
 from real_data import gulls as real_gulls
 from scipy import special
 
@@ -30,7 +32,8 @@ def gulls(splits=5):
     measured = {
         name: np.mean([measures(each[name], weights[:, observer]) for each in found], axis=0) for name in found[0]
     }
-    measured["fused less believing"] = measured["fused"] - measured["believe the report"]
+    for name in ("fused", "fused, study"):
+        measured[f"{name}, less believing"] = measured[name] - measured["believe the report"]
     measured["shuffled less pooled"] = measured["fused, shuffled"] - measured["pooled"]
     print("| Predictor | Log loss | Accuracy | Wrong reports in the most doubted tenth |")
     for name, rows in measured.items():
@@ -51,7 +54,28 @@ def gull_forecasts(records, split):
     for name, (table, spec) in runs.items():
         forecasts = modeling.cross_validate(table, spec, folds).sort("row")
         found[name] = forecasts.filter(predictor=spec.model)
-    return found | {"believe the report": forecasts.filter(predictor="believe the report")}
+    return found | {
+        "believe the report": forecasts.filter(predictor="believe the report"),
+        "fused, study": study(split),
+    }
+
+
+def study(split):
+    """Each country as a study fits it, borrowing from the other two but nothing of a held-out observer."""
+    records = real_gulls().with_columns(score_trained=pl.col("country") == "NO")
+    spec, folds = (
+        replace(GULL_STUDY, model="fused", draws=1000, holdout="held"),
+        modeling.folds_by(records, "observer", seed=split),
+    )
+    forecasts = []
+    for fold, country in itertools.product(range(5), ("DK", "FI")):
+        flagged = records.with_row_index("place").with_columns(held=folds == fold)
+        own, others = flagged.filter(country=country), flagged.filter(pl.col("country") != country)
+        fit = modeling.fit_misclassification(own, spec, borrowed=modeling.lend(others, spec))
+        assert fit.summary["converged"], fit.summary["problem"]
+        found = fit.forecasts.filter(predictor="fused")
+        forecasts.append(found.with_columns(row=own["place"].gather(found["row"])))
+    return pl.concat(forecasts).sort("row")
 
 
 def measures(forecasts, weights):
