@@ -41,6 +41,10 @@ class Design:
         raw = self._encoder.encode(table)[0][self.names[: len(self.terms)]].to_numpy()
         return self._standardise(np.concatenate([raw, self.indicators(table).T], axis=1))
 
+    def within_reach(self, table: pl.DataFrame) -> pl.DataFrame:
+        """The table less the levels that the fit never saw, and the values beyond a spline's knots."""
+        return self._encoder.within_reach(table)
+
     def with_groups(self, column: str, groups: Sequence[str]) -> "Design":
         return replace(
             self,
@@ -104,6 +108,7 @@ class _Encoder:
         self.term_of: dict[str, str] = {}
         self._spec: Any = formula.parsed
         self._levels: dict[str, list[str]] = {}
+        self._spline_ranges: dict[str, tuple[Any, Any]] = {}
         # Transforms cannot take nulls, so a typical value stands in and the result is then blanked.
         self._stand_ins: dict[str, Any] = {}
         for name in formula.columns:
@@ -116,6 +121,17 @@ class _Encoder:
                     raise InputError(f"C({name}) has {levels:,} levels. Merge them into {_MOST_LEVELS} or fewer.")
             else:
                 self._stand_ins[name] = present[len(present) // 2] if len(present) else 1.0
+                if any("bs(" in term and name in columns for term, columns in formula.term_columns.items()):
+                    self._spline_ranges[name] = (present.min(), present.max())
+
+    def within_reach(self, table: pl.DataFrame) -> pl.DataFrame:
+        tests = {name: pl.first().is_in(levels) for name, levels in self._levels.items()}
+        tests |= {name: pl.first().is_between(*ends) for name, ends in self._spline_ranges.items()}
+        return table.with_columns(
+            self._read(name, table[name]).to_frame().select(pl.when(test).then(pl.first())).to_series()
+            for name, test in tests.items()
+            if name in table.columns
+        )
 
     def encode(self, table: pl.DataFrame) -> tuple[pd.DataFrame, pl.Series]:
         """The raw design, NaN where a covariate is missing, and the rows where one is."""

@@ -61,6 +61,10 @@ def fit(
     cells = read_table(grid) if grid else None
     schemes = [modeling.split_by(records, validate_by, seed=spec.seed)] if validate_by else []
     schemes += [modeling.latest_fold(records, validate_latest)] if validate_latest else []
+    if plot:
+        from idtrail.modeling.misclassification import figures
+
+        figures.plotted_values(records, spec, plot)
     result = modeling.fit_misclassification(records, spec)
     result.write(out)
     # An earlier fit's extras would pass for this one's.
@@ -82,9 +86,7 @@ def fit(
     if cells is not None:
         write_table(modeling.predict_shares(result, cells), out / "shares.parquet")
     if plot:
-        from idtrail.modeling.misclassification.figures import write_correctness
-
-        write_correctness(result, plot, out / "correctness.png")
+        figures.write_correctness(result, plot, out / "correctness.png")
     click.echo(f"Results are in {out}.")
 
 
@@ -109,10 +111,12 @@ def _report(result: "modeling.Fit", out: Path) -> None:
     )
     if missing := summary["records_missing_covariates"]:
         click.echo(f"Records that lack a covariate, and are fitted at its mean: {missing:,}.")
+    if voted := summary["records_with_votes"]:
+        click.echo(f"Records with votes: {voted:,}.")
     if result.estimate.model.spec.model in SCORE_MODELS:
         click.echo(f"Records with scores: {summary['records_with_scores']:,}.")
     if (dispersion := summary["dispersion"]) > 1:
-        click.echo(f"Reports vary {dispersion:,.1f} times more than the ecology allows, so each counts for less.")
+        click.echo(f"Reports vary more than the ecology allows, so each counts for {dispersion:,.1f} times less.")
     if dropped := summary["dropped_terms"]:
         click.echo(f"Left out as constant or empty: {', '.join(dropped)}.")
     click.echo(f"Converged ({summary['method']}), with at least {summary['min_ess']:,.0f} effective draws.")
@@ -120,7 +124,12 @@ def _report(result: "modeling.Fit", out: Path) -> None:
 
 
 def _echo_scores(scores: "pl.DataFrame") -> None:
-    echo_table(scores.select("scheme", "predictor", "accuracy", "correction", "retention", "log_loss"))
+    echo_table(scores.select("scheme", "predictor", "records", "accuracy", "correction", "retention", "log_loss"))
+    for row in scores.unique("scheme", keep="first", maintain_order=True).iter_rows(named=True):
+        if unscored := row["unscored_records"]:
+            click.echo(f"Not scored {row['scheme']}, since the fit saw no record of their state: {unscored:,}.")
+        if unsure := row["high_pareto_k_records"]:
+            click.echo(f"Records that sway the fit so much that their score is unsure: {unsure:,}.")
 
 
 def _rival(spec: ModelSpec, model: str) -> ModelSpec:

@@ -15,6 +15,7 @@ from idtrail.modeling.inference.importance import importance_sample
 from idtrail.modeling.inference.mode import Mode, find_mode
 from idtrail.modeling.inference.nuts import nuts_sample
 from idtrail.modeling.inference.variational import refine
+from idtrail.progress import log
 
 # An alternative this far below the best by Laplace's log evidence is not sampled. That leaves room for
 # the approximation to be wrong by a factor of 20,000 before a single draw is at stake.
@@ -95,6 +96,8 @@ def _sample(
     is_open = not force_nuts and not rivals and len(density.start) <= _MOST_FOR_IMPORTANCE
     if gaussian and is_open and (draws := importance_sample(density, gaussian, quantities, size, rng)):
         return draws
+    if len(density.start) > _MOST_FOR_IMPORTANCE:
+        log.info("With %s free parameters this needs NUTS, and may take minutes.", f"{len(density.start):,}")
     points, draws = nuts_sample(density, gaussian, rivals, quantities, size, rng)
     if is_alone:
         return draws

@@ -16,7 +16,7 @@ from idtrail.modeling.formula import formula_columns
 from idtrail.modeling.misclassification.photo_scores import has_scores, score_columns
 from idtrail.modeling.misclassification.pooling import REGION_SDS
 from idtrail.modeling.misclassification.records import BORROWED, read_counts
-from idtrail.modeling.misclassification.testimony import COLUMNS, REVISED_ALONE, SEPARATOR, VOTES, split_votes
+from idtrail.modeling.misclassification.testimony import COLUMNS, EXPERT, REVISED_ALONE, SEPARATOR, VOTES, split_votes
 from idtrail.modeling.spec import COARSER, FUSED, POOLED, POOLED_MODELS, ModelSpec
 
 COUNT = "(records)"
@@ -80,8 +80,7 @@ def _mistake_columns(table: pl.DataFrame, spec: ModelSpec) -> pl.DataFrame:
     testimony = {name: as_text(column) for name in COLUMNS if (column := find_column(table, name)) is not None}
     if VOTES in testimony:
         testimony[VOTES] = split_votes(testimony[VOTES]).list.sort().list.join(SEPARATOR)
-    if REVISED_ALONE in testimony:
-        testimony[REVISED_ALONE] = as_flags(testimony[REVISED_ALONE])
+    testimony |= {name: as_flags(testimony[name]) for name in (REVISED_ALONE, EXPERT) if name in testimony}
     scores = score_columns(table) if spec.model == FUSED else []
     count = read_counts(table, spec.count).alias(COUNT)
     return pl.DataFrame([*names, *covariates, *scores, count]).with_columns(**testimony)

@@ -51,11 +51,12 @@ def leave_one_out(estimate: Estimate) -> tuple[Floats, Floats, Floats]:
     coefficients = estimate.coefficients(len(cells.seen.count))
     parts = []
     discount = 1 - 1 / estimate.model.dispersion
-    views = sweep_views(coefficients, cells.fitted, cells.fitted_hidden)
+    views = sweep_views(coefficients, cells.fitted, cells.fitted_hidden, cells.seen, cells.hidden)
     for joints, admission in zip(views, sweep(coefficients, cells.admission), strict=True):
-        likelihood, of_label = ((joint.sum(axis=1) / admission.sum(axis=1)).T for joint in joints)
-        weights, pareto_k = smooth(discount * np.log(of_label) - np.log(likelihood))
-        parts.append([np.log((weights * likelihood).sum(axis=1)), pareto_k])
+        fitted, of_label, seen, hidden = ((joint.sum(axis=1) / admission.sum(axis=1)).T for joint in joints)
+        weights, pareto_k = smooth(discount * np.log(of_label) - np.log(fitted))
+        # The scores are given, so a model gains by them only in foretelling the verdict.
+        parts.append([np.log((weights * of_label * seen / hidden).sum(axis=1)), pareto_k])
     elpd, pareto_k = np.hstack(parts)[:, cells.cell_of_row]
     return elpd, pareto_k, records.count[rows]
 

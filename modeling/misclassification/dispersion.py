@@ -9,6 +9,7 @@ keeps its full weight.
 import numpy as np
 from scipy import special
 
+from idtrail.modeling.columns import UNKNOWN
 from idtrail.modeling.inference.density import Floats, Ints
 from idtrail.modeling.misclassification.arrays import BATCH_NUMBERS, NUMPY, Coefficients
 from idtrail.modeling.misclassification.likelihood import label_probabilities, probabilities
@@ -23,7 +24,10 @@ _FEWEST_EXPECTED = 0.5
 
 
 def estimate_dispersion(model: Model, coefficients: Coefficients) -> float:
-    """The labels' deviance per degree of freedom, in bins of the covariates, or 1 if that is within chance."""
+    """The labels' deviance per degree of freedom, in bins of the covariates, or 1 if that is within chance.
+
+    The excess is scaled by the unreviewed share, since only those records can bend the rates.
+    """
     records = model.records
     views = model.cells_of(np.flatnonzero(records.is_own & (records.count > 0)))
     cells, labels = views.admission, len(records.labels)
@@ -45,7 +49,10 @@ def estimate_dispersion(model: Model, coefficients: Coefficients) -> float:
     deviance = 2 * special.rel_entr(observed, expected.clip(1e-12)).sum()
     common = expected > _FEWEST_EXPECTED
     freedom = (common.sum(axis=0) - terms).clip(0).sum() - max(len(common) - terms, 0)
-    return float(deviance / freedom) if freedom > 0 and special.chdtrc(freedom, deviance) < _FALSE_ALARM else 1.0
+    if freedom <= 0 or special.chdtrc(freedom, deviance) >= _FALSE_ALARM:
+        return 1.0
+    is_unreviewed = (records.state == UNKNOWN) & ~records.testimony.votes.any(axis=0)
+    return float(1 + (deviance / freedom - 1) * np.average(is_unreviewed, weights=records.count * records.is_own))
 
 
 def _bins(x: Floats, counts: Floats, depth: int) -> Ints:

@@ -2,7 +2,8 @@
 
 A verdict with no votes behind it is taken as true. Otherwise the votes are the evidence and the verdict,
 which follows from them, adds nothing. Whether more people come to vote depends only on the votes so far,
-so it drops out of the likelihood: that is what makes selective verification harmless.
+so it drops out of the likelihood: that is what makes selective verification harmless. An expert is sent
+records for their votes too, so an expert's verdict joins the votes and must not replace them.
 """
 
 from dataclasses import dataclass
@@ -38,7 +39,7 @@ def weigh_evidence(records: Records, *, hidden: bool = False) -> Evidence:
     """With `hidden`, what would be left if every record were held out."""
     testimony, shown = records.testimony, ~records.held_out & (not hidden)
     has_history = shown & (testimony.was_reviewed | ~records.was_verified) & testimony.is_given
-    verdict = np.where(shown & ~has_history, records.state, UNKNOWN)
+    verdict = np.where(shown & (~has_history | testimony.is_expert), records.state, UNKNOWN)
     said = np.vstack([has_history, testimony.revised, testimony.revised_alone, testimony.votes]) * has_history
     keys, pattern = distinct_columns(np.vstack([records.label, verdict, said]))
     label, verdict, has_history, revised, alone = keys[:5]

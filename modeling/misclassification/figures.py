@@ -11,9 +11,11 @@ from matplotlib.patches import Patch
 from idtrail.errors import InputError
 from idtrail.files import replacing
 from idtrail.modeling.columns import as_numbers, require_column
+from idtrail.modeling.formula import formula_columns
 from idtrail.modeling.misclassification.calibration import CELL, RATES, Calibration, replicate_problem
 from idtrail.modeling.misclassification.fitting import fit_misclassification
 from idtrail.modeling.misclassification.results import Fit
+from idtrail.modeling.spec import SCORE, ModelSpec
 
 _POINTS = 30
 
@@ -40,9 +42,9 @@ def write_figures(study: Calibration, folder: Path) -> None:
 
 def write_correctness(fit: Fit, column: str, path: Path) -> None:
     """Each state's chance of a right report along one covariate, over that covariate's distribution."""
-    values = as_numbers(require_column(fit.estimate.model.table, column, "the plot"), "Plot a number.").drop_nulls()
-    if values.n_unique() < 2:
-        raise InputError(f'Column "{column}" does not vary, so there is nothing to plot. Choose another.')
+    values = plotted_values(fit.estimate.model.table, fit.estimate.model.spec, column)
+    if not fit.estimate.model.records.matches.any():
+        raise InputError("No label is spelt as a state is, so no report is right and there is nothing to plot.")
     levels = values.unique().sort()
     at = pl.DataFrame({"at": levels.gather(np.linspace(0, len(levels) - 1, _POINTS).round().astype(np.int64)).unique()})
     right = fit.confusion(at.sort("at").rename({"at": column})).filter(pl.col("state") == pl.col("label"))
@@ -57,6 +59,16 @@ def write_correctness(fit: Fit, column: str, path: Path) -> None:
     bottom.set(xlabel=column, ylabel="Rows")
     with replacing(path) as partial:
         figure.savefig(partial, dpi=130)
+
+
+def plotted_values(table: pl.DataFrame, spec: ModelSpec, column: str) -> pl.Series:
+    """Along a covariate that the mistakes do not follow, flat lines would read as a finding of no trend."""
+    if column.lower() not in map(str.lower, formula_columns(spec.classification)) or spec.model == SCORE:
+        raise InputError(f'The mistakes of this model do not follow "{column}". Plot a classification covariate.')
+    values = as_numbers(require_column(table, column, "the plot"), "Plot a number.").drop_nulls()
+    if values.n_unique() < 2:
+        raise InputError(f'Column "{column}" does not vary, so there is nothing to plot. Choose another.')
+    return values
 
 
 def _box_plots(panels: Mapping[str, pl.DataFrame], fits: pl.DataFrame) -> Figure:

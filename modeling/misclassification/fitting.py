@@ -25,7 +25,11 @@ def fit_misclassification(
     A fit that fails its diagnostics is still returned: see `summary["converged"]`. Raises
     `TooFewRecordsError` when there is too little to fit, and `InputError` or `FitError` otherwise.
     """
-    model = Model(table, spec, borrowed)
+    return fit_model(Model(table, spec, borrowed), force_nuts=force_nuts)
+
+
+def fit_model(model: Model, *, force_nuts: bool = False) -> Fit:
+    spec = model.spec
     family, compile_seconds = load_family(FAMILY)
     started = time.process_time()
     model = after_pilot(model, family)

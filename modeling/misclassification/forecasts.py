@@ -7,7 +7,7 @@ from idtrail.modeling.columns import UNKNOWN, as_codes, as_text, require_column
 from idtrail.modeling.inference.density import Floats, Ints
 from idtrail.modeling.inference.pareto import smooth
 from idtrail.modeling.misclassification.arrays import normalised, sweep_views
-from idtrail.modeling.misclassification.estimate import Estimate
+from idtrail.modeling.misclassification.estimate import Estimate, grid
 from idtrail.modeling.misclassification.prediction import state_probabilities
 from idtrail.modeling.misclassification.records import Records
 from idtrail.modeling.misclassification.resolution import verification_weights
@@ -59,6 +59,21 @@ def forecast(estimate: Estimate) -> pl.DataFrame:
         )
         for name, chances in predictors.items()
     )
+
+
+def second_opinions(estimate: Estimate) -> pl.DataFrame:
+    """Each state's probability without the verdict, for verified rows that have no expert and one vote for it at most.
+
+    Votes stay in as evidence that may be wrong. A row without any is left out of the fit, by reweighting.
+    """
+    records = estimate.model.records
+    votes, is_open = records.testimony.votes, (records.state != UNKNOWN) & records.is_own & ~records.testimony.is_expert
+    rows = np.flatnonzero(is_open & (votes[records.state, np.arange(len(is_open))] <= 1))
+    has_votes, chances = votes[:, rows].any(axis=0), np.empty((len(records.states), len(rows)))
+    chances[:, has_votes] = state_probabilities(estimate, rows[has_votes])
+    if not has_votes.all():
+        chances[:, ~has_votes] = _leave_one_out(estimate, rows[~has_votes])[0]
+    return grid(row=rows, state=records.states).with_columns(probability=chances.T.ravel())
 
 
 def _leave_one_out(estimate: Estimate, rows: Ints) -> tuple[Floats, Floats]:

@@ -5,6 +5,7 @@ import functools
 import itertools
 import math
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,7 @@ class Model:
         ecology_formula, classification_formula = _formulas(spec)
         ecology, self.x, lacks_x = _design(ecology_formula, table, self.records.count, spec)
         classification, self.z, lacks_z = _design(classification_formula, table, self.records.count, spec)
+        self.records = replace(self.records, scores=self.records.scores.apart_from(self.x[1:], self.records.count))
         self.designs = {"ecology": ecology, "classification": classification}
         self.incomplete = (lacks_x | lacks_z).to_numpy()
         self.optional_terms = self._optional_terms()

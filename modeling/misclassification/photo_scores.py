@@ -6,7 +6,7 @@ nothing of how scores are distributed, and holds the label fixed, so a report th
 classifier's suggestions is not counted twice.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,8 @@ FLOOR, FAINT_FLOOR = 0.01, 1e-6
 WEIGHTS = ("score", "faint_score", "score_without_report", "report")
 # So many records settle four weights, and each one more slows every step of a fit.
 MOST_TEACHING = 4000
+# A label's scores lose half their trend with the ecology when it has this many records for each term.
+_RECORDS_A_TERM = 10
 # Published scores are rounded, and those of several taxa may have been added up.
 _HIGHEST = 1.01
 
@@ -35,22 +37,33 @@ _HIGHEST = 1.01
 class Scores:
     """Distinct patterns of label and scores. The first stands for having none, and has a label after the last."""
 
-    values: Floats  # (state, pattern)
+    features: Floats  # (weight, state, pattern): what the `WEIGHTS` multiply
     label: Ints  # (pattern,)
     pattern: Ints  # (row,)
     teaches: Flags  # (row,): whether its scores are in the likelihood, and not only in its prediction
     own_name: Flags  # (state, label + 1): whether the label reports that state
     is_weighed: bool  # False for the paper's model, which takes scores at face value
 
-    @property
-    def features(self) -> Floats:
-        """What the `WEIGHTS` multiply, as (weight, state, pattern)."""
-        if len(self.label) == 1:
-            return np.zeros((0, *self.values.shape))
-        clear, reported = np.log1p(self.values / FLOOR), self.own_name[:, self.label]
-        if not self.is_weighed:
-            return clear[None]
-        return np.array([clear, np.log1p(self.values / FAINT_FLOOR), clear * ~reported.any(axis=0), reported])
+    def apart_from(self, x: Floats, count: Floats) -> "Scores":
+        """Less each label's quadratic trend with the ecological covariates `x`, as (term, row).
+
+        A classifier that is told the place repeats what the ecology says, which would then count twice.
+        """
+        rows = np.flatnonzero(self.pattern)
+        if not self.is_weighed or not len(x):
+            return self
+        distinct, index = distinct_columns(np.vstack([self.pattern[rows], x[:, rows]]))
+        before, weights = np.append(0, distinct[0]).astype(np.int64), np.bincount(index + 1, count[rows])
+        features, label = self.features[..., before], self.label[before]
+        basis = np.pad(np.vstack([distinct[1:], distinct[1:] ** 2]), ((0, 0), (1, 0)))
+        for members in (label == each for each in np.unique(label[weights > 0])):
+            centred = basis[:, members] - np.average(basis[:, members], axis=1, weights=weights[members])[:, None]
+            weighted = centred * weights[members]
+            slopes = np.linalg.solve(weighted @ centred.T + _RECORDS_A_TERM * len(x) * np.eye(len(basis)), weighted)
+            features[..., members] -= features[..., members] @ slopes.T @ centred
+        pattern = np.zeros_like(self.pattern)
+        pattern[rows] = index + 1
+        return replace(self, features=features, label=label, pattern=pattern)
 
     def reference(self, count: Floats) -> dict[str, NDArray[Any]]:
         """The teaching records in order of label, over which `likelihood.typical_chances` averages."""
@@ -58,7 +71,7 @@ class Scores:
         kept = np.flatnonzero((totals > 0) | (np.arange(len(totals)) == 0))
         labels = np.arange(self.own_name.shape[1])
         sizes = np.bincount(self.label, totals, len(labels)).astype(np.float64)
-        states, is_named = len(self.values), self.own_name.any(axis=0)
+        states, is_named = len(self.own_name), self.own_name.any(axis=0)
         return {
             "reference_scores": self.features[..., kept],
             "reference_count": totals[kept],
@@ -85,12 +98,19 @@ def code_scores(values: Floats, label: Ints, own_name: Flags, can_teach: Flags |
     pattern, teaches = np.zeros_like(label), np.zeros(len(label), dtype=bool)
     pattern[rows], teaches[teaching] = index + 1, True
     is_weighed = can_teach is not None and len(rows) > 0
+    own_name = np.pad(own_name & is_weighed, ((0, 0), (0, 1)))
+    values, label = (
+        np.pad(distinct[1:], ((0, 0), (1, 0))),
+        np.append(own_name.shape[1] - 1, distinct[0]).astype(np.int64),
+    )
+    clear, reported = np.log1p(values / FLOOR), own_name[:, label]
+    features = np.array([clear, np.log1p(values / FAINT_FLOOR), clear * ~reported.any(axis=0), reported])
     return Scores(
-        values=np.pad(distinct[1:], ((0, 0), (1, 0))),
-        label=np.append(own_name.shape[1], distinct[0]).astype(np.int64),
+        features=features[: len(WEIGHTS) if is_weighed else min(len(rows), 1)],
+        label=label,
         pattern=pattern,
         teaches=teaches,
-        own_name=np.pad(own_name & is_weighed, ((0, 0), (0, 1))),
+        own_name=own_name,
         is_weighed=is_weighed,
     )
 
@@ -112,7 +132,7 @@ def read_scores(table: pl.DataFrame, states: list[str]) -> Floats:
 def score_columns(table: pl.DataFrame) -> pl.DataFrame:
     """Each `score_<name>` as numbers, blanked where the classifier was trained on the record."""
     trained = find_column(table, TRAINED)
-    advice = "A score is a probability from 0 to 1, or empty."
+    advice = f'A score is a probability from 0 to 1, or empty. Rename any other column that starts with "{PREFIX}".'
     columns = []
     for column in table:
         if column.name.lower().startswith(PREFIX) and column.name.lower() != TRAINED:

@@ -16,12 +16,12 @@ from idtrail.modeling.spec import FUSED, NAIVE, POOLED, SCORE
 
 @threadpool_limits.wrap(1)  # type: ignore[untyped-decorator]
 def after_pilot(model: Model, family: CompiledFamily) -> Model:
-    """The model with its spreads and its dispersion. With the paper's priors it has neither."""
+    """The model with its spreads and its dispersion. With the paper's priors, it is left as it is."""
     spec = model.spec
-    if spec.priors == "paper" or spec.model == SCORE:
+    if spec.priors == "paper" or spec.model in (SCORE, NAIVE):
         return model
     spreads = pair_spreads(model, family) if "pair" in model.scales else {}
-    has_regions = spec.model != NAIVE and bool(model.designs["classification"].groups)
+    has_regions = bool(model.designs["classification"].groups)
     if not has_regions and len(model.designs["ecology"].terms) == 1:
         return model.given(spreads)
     # Observers and scores would slow the pilot, and say little of either.

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from idtrail.errors import InputError
 from idtrail.modeling.columns import UNKNOWN, as_text, require_column
 from idtrail.modeling.distinct import distinct_columns
 from idtrail.modeling.formula import formula_columns
@@ -10,6 +11,7 @@ from idtrail.modeling.inference.density import Floats, Ints
 from idtrail.modeling.misclassification.arrays import BATCH_NUMBERS, NUMPY, normalised, sweep
 from idtrail.modeling.misclassification.estimate import Estimate, cross, describe, grid
 from idtrail.modeling.misclassification.likelihood import probabilities
+from idtrail.modeling.spec import FUSED, SCORE, ModelSpec
 
 _STATISTICS = ("mean", "lower", "upper")
 
@@ -31,6 +33,9 @@ def state_probabilities(estimate: Estimate, rows: Ints) -> Floats:
 
 def confusion_table(estimate: Estimate, at: pl.DataFrame | None, interval: float) -> pl.DataFrame:
     model, states = estimate.model, estimate.model.records.estimable_states
+    _refuse_score_model(model.spec)
+    if clash := {"state", "label", *_STATISTICS}.intersection(() if at is None else at.columns):
+        raise InputError(f'A covariate named "{min(clash)}" clashes with a column of the results. Rename it.')
     pairs = grid(state=states, label=model.records.labels)
     at = at if at is not None and at.width else None
     z = model.designs["classification"].matrix(pl.DataFrame({"": [0]}) if at is None else at)
@@ -40,6 +45,7 @@ def confusion_table(estimate: Estimate, at: pl.DataFrame | None, interval: float
 
 def error_rate_table(estimate: Estimate, interval: float) -> pl.DataFrame:
     records = estimate.model.records
+    _refuse_score_model(estimate.model.spec)
     states = len(records.estimable_states)
     cells = estimate.model.cells_of(estimate.sample(records.is_own)).admission
     sets = np.stack([records.is_error, np.ones_like(records.is_error)], axis=1).astype(np.float64)
@@ -58,8 +64,11 @@ def error_rate_table(estimate: Estimate, interval: float) -> pl.DataFrame:
 def share_table(estimate: Estimate, cells: pl.DataFrame, interval: float) -> pl.DataFrame:
     model, states = estimate.model, estimate.model.records.estimable_states
     lacking = np.zeros(cells.height, dtype=bool)
-    for name in formula_columns(model.spec.ecology):
-        lacking |= as_text(require_column(cells, name, "the prediction")).is_null().to_numpy()
+    names = [*formula_columns(model.spec.ecology), *filter(None, [model.spec.region])]
+    cells = pl.DataFrame({name: require_column(cells, name, "the prediction") for name in names} | {"": lacking})
+    cells = model.designs["ecology"].within_reach(cells)
+    for name in names:
+        lacking = lacking | as_text(cells[name]).is_null().to_numpy()
     x, fitted = model.designs["ecology"].matrix(cells), model.x[:, model.records.is_own]
     slopes = slice(len(model.designs["ecology"].terms))
     beyond = ((x < fitted.min(axis=1, keepdims=True)) | (x > fitted.max(axis=1, keepdims=True)))[slopes].any(axis=0)
@@ -67,6 +76,13 @@ def share_table(estimate: Estimate, cells: pl.DataFrame, interval: float) -> pl.
     columns = _regression(ecology, x, interval) | {"is_extrapolated": np.repeat(beyond, len(states))}
     table = grid(row=np.arange(cells.height), state=states).with_columns(**columns)
     return table.with_columns(pl.when(pl.Series(~np.repeat(lacking, len(states)))).then(pl.col(*columns)))
+
+
+def _refuse_score_model(spec: ModelSpec) -> None:
+    if spec.model == SCORE:
+        raise InputError(
+            f'The {SCORE} model draws reports apart from states, and has no rates of mistakes. Use "{FUSED}".'
+        )
 
 
 def _regression(coefficients: Floats, covariates: Floats, interval: float) -> dict[str, Floats]:

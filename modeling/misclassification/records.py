@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from idtrail.errors import TooFewRecordsError
+from idtrail.errors import InputError, TooFewRecordsError
 from idtrail.modeling.columns import UNKNOWN, as_codes, as_flags, as_numbers, as_text, refuse_values, require_column
 from idtrail.modeling.inference.density import Flags, Floats, Ints
 from idtrail.modeling.misclassification.photo_scores import Scores, code_scores, read_scores
@@ -76,7 +76,8 @@ def read_records(table: pl.DataFrame, spec: ModelSpec) -> Records:
     held_out = pl.repeat(False, table.height, eager=True)
     if spec.holdout is not None:
         held_out = as_flags(require_column(table, spec.holdout, "the hold-out flags"))
-    was_verified = verified.is_not_null()
+    was_verified, names = verified.is_not_null(), sorted(pl.concat([reported, verified]).drop_nulls().unique())
+    _check_spelling(names)
     # From here on nothing can see a held-out state, not even the list of states.
     verified = verified.set(held_out, None)
 
@@ -94,7 +95,7 @@ def read_records(table: pl.DataFrame, spec: ModelSpec) -> Records:
     observers = sorted(observer.drop_nulls().unique())
     # The paper's models know nothing of identifications.
     source = table if spec.model in POOLED_MODELS else table.select(reported)
-    testimony = read_testimony(source, reported, states, held_out, is_study=spec.study_inclusion)
+    testimony = read_testimony(source, reported, states, [*states, *names], held_out)
     label = as_codes(reported, labels)
     scores = read_scores(table, states) if spec.model in SCORE_MODELS else np.full((len(states), table.height), np.nan)
     # In a study, the label `other` is never right.
@@ -133,6 +134,15 @@ def _matches(states: list[str], labels: list[str]) -> Flags:
 
 def _in_order(names: Iterable[str]) -> list[str]:
     return sorted(set(names), key=lambda name: (name == OTHER, name))
+
+
+def _check_spelling(names: list[str]) -> None:
+    spellings: dict[str, str] = {}
+    for name in names:
+        if (first := spellings.setdefault(name.casefold(), name)) != name:
+            raise InputError(
+                f'"{first}" and "{name}" differ only in case, and would count as a mistake. Spell them alike.'
+            )
 
 
 def _check_inclusion(reported: pl.Series, verified: pl.Series, was_verified: pl.Series, states: list[str]) -> None:

@@ -12,7 +12,7 @@ import polars as pl
 from idtrail.modeling.misclassification import prediction, scoring
 from idtrail.modeling.misclassification.checks import predictive_checks
 from idtrail.modeling.misclassification.estimate import Estimate
-from idtrail.modeling.misclassification.forecasts import forecast
+from idtrail.modeling.misclassification.forecasts import forecast, second_opinions
 from idtrail.modeling.misclassification.parameters import parameter_table, posterior_tree
 
 if TYPE_CHECKING:
@@ -40,6 +40,11 @@ class Fit:
     def predictions(self) -> pl.DataFrame:
         """The probability of each state for each unverified or held-out row, counted from 0."""
         return prediction.state_table(self.estimate)
+
+    @property
+    def second_opinions(self) -> pl.DataFrame:
+        """The same for verified rows with thin support, judged without their verdict."""
+        return second_opinions(self.estimate)
 
     def confusion(self, at: pl.DataFrame | None = None, interval: float = 0.95) -> pl.DataFrame:
         """P(label | state) for each row of `at`. Covariates that it lacks are at their mean."""

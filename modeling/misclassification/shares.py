@@ -6,7 +6,8 @@ import polars as pl
 
 from idtrail.errors import TooFewRecordsError
 from idtrail.modeling.columns import as_text, require_column
-from idtrail.modeling.misclassification.fitting import fit_misclassification
+from idtrail.modeling.misclassification.fitting import fit_model
+from idtrail.modeling.misclassification.model import Model
 from idtrail.modeling.misclassification.prediction import share_table
 from idtrail.modeling.misclassification.results import Fit
 from idtrail.modeling.spec import NAIVE
@@ -15,7 +16,7 @@ _NAIVE_COLUMNS = {name: f"naive_{name}" for name in ("mean", "lower", "upper")}
 
 
 def predict_shares(fit: Fit, cells: pl.DataFrame, interval: float = 0.95) -> pl.DataFrame:
-    """A row for each of `cells` and each state. A cell that lacks a covariate gets nulls.
+    """A row for each of `cells` and each state. A cell that lacks a usable covariate gets nulls.
 
     Shares sum to one over a study's own states. `naive_*` come from the same regression with every report
     believed, and are null if that cannot be fitted.
@@ -43,6 +44,6 @@ def _believe_reports(fit: Fit) -> Fit | None:
         study_inclusion=False,
     )
     try:
-        return fit_misclassification(table.filter(reported.is_in(states)), naive)
+        return fit_model(Model(table.filter(reported.is_in(states)), naive).given({}, fit.estimate.model.dispersion))
     except TooFewRecordsError:
         return None

@@ -7,9 +7,9 @@ import polars as pl
 
 from idtrail.modeling.columns import as_codes, as_flags, as_text, find_column, refuse_values
 from idtrail.modeling.inference.density import Flags, Ints
-from idtrail.modeling.spec import COARSER
+from idtrail.modeling.spec import COARSER, OTHER
 
-VOTES, REVISED, REVISED_ALONE = COLUMNS = ("votes", "revised", "revised_alone")
+VOTES, REVISED, REVISED_ALONE, EXPERT = COLUMNS = ("votes", "revised", "revised_alone", "expert")
 SEPARATOR = "|"
 
 
@@ -20,23 +20,26 @@ class Testimony:
     votes: Ints  # (state, row): the other users who named each state
     revised: Ints  # The state that the observer moved to, or `UNKNOWN`
     revised_alone: Flags  # They moved before anyone else had identified the record
+    is_expert: Flags  # The verdict does not follow from the votes, and is taken as true
     was_reviewed: Flags
     is_given: bool
 
 
 def read_testimony(
-    table: pl.DataFrame, reported: pl.Series, states: list[str], held_out: pl.Series, *, is_study: bool
+    table: pl.DataFrame, reported: pl.Series, states: list[str], known: list[str], held_out: pl.Series
 ) -> Testimony:
-    """Each column is optional. A name that is no state says nothing; a study allows only `coarser` for those."""
+    """Each column is optional. Names are among those `known`, and one that is no state says nothing."""
     found = [find_column(table, name) for name in COLUMNS]
     nothing = pl.repeat(None, table.height, dtype=pl.String, eager=True)
-    votes, revised, alone = (nothing if column is None else as_text(column) for column in found)
+    votes, revised, alone, expert = (nothing if column is None else as_text(column) for column in found)
     names = split_votes(votes)
-    if is_study:
-        allowed = [*states, COARSER]
-        advice = f'A study\'s identifications are {", ".join(allowed)}, joined by "{SEPARATOR}".'
-        refuse_values(votes, names.list.eval(~pl.element().is_in(allowed)).list.any(), advice)
-        refuse_values(revised, ~revised.is_in(allowed), advice)
+    # Votes that went unread would make the records that had them look like a random sample.
+    allowed = sorted({*known, COARSER, OTHER})
+    advice = (
+        f'The identifications are {", ".join(allowed[:20])}{", ..." * (len(allowed) > 20)}, joined by "{SEPARATOR}".'
+    )
+    refuse_values(votes, names.list.eval(~pl.element().is_in(allowed)).list.any(), advice)
+    refuse_values(revised, ~revised.is_in(allowed), advice)
     counts = np.zeros((len(states), table.height), dtype=np.int64)
     if votes.count():
         counts[:] = [names.list.count_matches(state).fill_null(0).to_numpy() for state in states]
@@ -45,6 +48,7 @@ def read_testimony(
         votes=counts * ~held_out.to_numpy(),
         revised=as_codes(revised, states),
         revised_alone=(as_flags(alone) & revised.is_not_null()).to_numpy(),
+        is_expert=(as_flags(expert) & ~held_out).to_numpy(),
         was_reviewed=np.asarray(counts.any(axis=0)),
         is_given=bool(counts.any() or revised.count()),
     )

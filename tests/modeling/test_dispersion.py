@@ -29,6 +29,10 @@ def test_a_right_formula_keeps_the_exact_likelihood():
     assert [fit_misclassification(sites(seed, 0), SPEC).summary["dispersion"] for seed in range(4)] == [1] * 4
 
 
+def test_records_that_are_all_verified_keep_it_too():
+    assert fit_misclassification(sites(0, 1).drop_nulls("verified"), SPEC).summary["dispersion"] == 1
+
+
 def worst_error(spec):
     fits = [fit_misclassification(sites(seed, 1), spec) for seed in range(5)]
     assert all(fit.summary["converged"] for fit in fits)

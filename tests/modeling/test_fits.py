@@ -9,8 +9,8 @@ import pytest
 from polars.testing import assert_frame_equal
 from scipy.special import softmax
 
-from idtrail.errors import TooFewRecordsError
-from idtrail.modeling import PAPER_MODELS, ModelSpec, fit_misclassification
+from idtrail.errors import InputError, TooFewRecordsError
+from idtrail.modeling import PAPER_MODELS, ModelSpec, fit_misclassification, predict_shares
 
 SPEC = ModelSpec(ecology="rain", classification="experience")
 LEVELS = pl.DataFrame({"experience": [1, 5, 10]})
@@ -199,3 +199,15 @@ def test_true_values_rank_uniformly_among_the_draws(benchmark, model):
     assert sbc.adjusted_p(ranks) > 0.002
     # Thirty replicates say little of one quantity, but together they show intervals that are too wide or narrow.
     assert ((ranks >= 25) & (ranks < 75)).mean() == pytest.approx(0.5, abs=0.13)
+
+
+def test_names_that_differ_only_in_case_are_refused(records):
+    with pytest.raises(InputError, match='"A" and "a" differ only in case'):
+        fit_misclassification(records.with_columns(pl.col("reported").str.to_uppercase()), SPEC)
+
+
+def test_grid_cells_beyond_a_spline_or_of_an_unseen_level_get_nulls(records):
+    table = records.with_columns(soil=pl.when(pl.col("experience") > 5).then(pl.lit("clay")).otherwise(pl.lit("sand")))
+    fit = converged_fit(table, ModelSpec(ecology="bs(rain, df=3) + C(soil)", draws=1000))
+    shares = predict_shares(fit, pl.DataFrame({"rain": [800, 9000, 800], "soil": ["clay", "clay", "peat"]}))
+    assert shares["mean"].is_null().to_list() == [False] * 2 + [True] * 4

@@ -39,6 +39,7 @@ def problems(draw, model):
             "votes": st.lists(named, max_size=4).map("|".join),
             "revised": st.none() | named,
             "revised_alone": st.booleans(),
+            "expert": st.booleans(),
             "area": st.sampled_from(["north", "south"]),
             "who": st.sampled_from(["p", "q", None]),
             "scores": st.none() | st.lists(st.sampled_from([None, 0, 1e-4, 0.3, 1]), min_size=5, max_size=5),
@@ -48,7 +49,7 @@ def problems(draw, model):
     rows = draw(st.lists(row, min_size=1, max_size=25))
     rows = [r for r in rows if not study or r["reported"] in states or r["verified"] in states]
     rows.append({"reported": "a", "verified": "a", "x": 2.0, "z": 5, "n": 10, "held": False})
-    rows[-1] |= {"votes": "a", "revised": None, "revised_alone": False, "area": "north", "who": "p"}
+    rows[-1] |= {"votes": "a", "revised": None, "revised_alone": False, "expert": False, "area": "north", "who": "p"}
     rows[-1] |= {"scores": [0.9, 0.1, None, None, None], "score_trained": False}
     assume(len({r["reported"] for r in rows}) > 1 and any(r["n"] for r in rows[:-1]))
     if model in ("constant", "main"):  # These refuse a state that no record is verified as.
@@ -76,6 +77,8 @@ def brute_force(rows, spec, model, values):
     rows = [
         row | {"votes": row["votes"].split("|") if row["votes"] and spec.model in POOLED_MODELS else []} for row in rows
     ]
+
+    rows = [row | {"basis": [*x, *x**2]} for row, x in zip(rows, model.x[1:].T, strict=True)]
 
     def chances(coefficients, process, row, extra):
         covariates = row | {"Intercept": 1, f"area[{row['area']}]": 1}
@@ -117,8 +120,16 @@ def score_ratios(row, rows, spec, states, weights):
         return scores_of(each, states) and each["n"] and not each["held"] and (each["verified"] or each["votes"])
 
     def chances(each):
-        scores, is_named = np.array(list(scores_of(each, states).values())), each["reported"] in spec.states
+        is_named = each["reported"] in spec.states
+        alike = [other for other in rows if scores_of(other, states) and other["reported"] == each["reported"]]
+        counts, basis = np.array([other["n"] for other in alike]), np.array([other["basis"] for other in alike])
+        scores = np.array([list(scores_of(other, states).values()) for other in alike])
         logits = (weights[0] + weights[2] * (not is_named)) * np.log(scores + 0.01) + weights[1] * np.log(scores + 1e-6)
+        # The ridge regression on the ecology, as least squares with made-up rows.
+        basis, terms = basis - np.average(basis, axis=0, weights=counts), basis.shape[1]
+        stacked = np.vstack([basis * counts[:, None] ** 0.5, (5 * terms) ** 0.5 * np.eye(terms)])
+        slopes = np.linalg.lstsq(stacked, np.pad(logits * counts[:, None] ** 0.5, ((0, terms), (0, 0))))[0]
+        logits = (logits - basis @ slopes)[alike.index(each)]
         return special.softmax(logits + weights[3] * is_named * (np.array(states) == each["reported"]))
 
     if not teaches(row):
@@ -147,6 +158,8 @@ def chance_of_the_rest(row, state, states, habits):
     """Of the verdict, or else of each thing that each person did."""
     if row["held"] or not len(habits) or (row["verified"] and not row["votes"]):
         return row["held"] or row["verified"] in (None, state)
+    if row["expert"] and row["verified"] not in (None, state):
+        return 0
     errs, repeats, revises_wrong, revises_right, yields_wrong, yields_right = habits
     report = row["reported"]
     wrong, revised = report in states and report != state, row["revised"] not in (None, report)

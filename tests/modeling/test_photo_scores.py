@@ -7,7 +7,7 @@ from polars.testing import assert_frame_equal
 from scipy.special import softmax
 
 from idtrail.errors import InputError
-from idtrail.modeling import ModelSpec, fit_misclassification, lend
+from idtrail.modeling import ModelSpec, compare, fit_misclassification, lend
 
 STATES = ["a", "b", "c d"]
 COLUMNS = ["score_a", "score_b", "score_c_d"]
@@ -62,6 +62,24 @@ def test_scores_that_echo_the_report_do_not_count_it_twice():
     result = fit(table)
     assert distance_from_best(result, table) < 0.015
     assert result.error_rates()["mean"][-1] == pytest.approx(0.1, abs=0.02)
+
+
+@pytest.mark.parametrize("photo", [0, 1.5])
+def test_a_classifier_that_is_told_the_place_does_not_count_the_ecology_twice(photo):
+    rng, names = np.random.default_rng(0), pl.Series(STATES)
+    x = rng.normal(size=(2500, 1))
+    true = rng.multinomial(1, softmax(x * [-2, 0, 2], axis=1)).argmax(axis=1)
+    label = np.where(rng.random(2500) < 0.25, rng.integers(3, size=2500), true)
+    logits = x * [-2, 0, 2] + photo * (photo * np.eye(3)[true] + rng.normal(size=(2500, 3)))
+    best = softmax(logits + np.log(0.75 * np.eye(3)[label] + 0.25 / 3), axis=1)
+    table = pl.DataFrame(softmax(logits, axis=1), COLUMNS).with_columns(
+        x=x[:, 0], reported=names.gather(label), best=pl.Series(best.tolist())
+    )
+    table = table.with_columns(verified=pl.when(pl.int_range(2500) < 1000).then(names.gather(true)))
+    fits = {spec.model: fit(table, replace(spec, ecology="x")) for spec in (SPEC, POOLED)}
+    assert distance_from_best(fits["fused"], table) < 0.025
+    gap = compare(fits).filter(model="pooled")["elpd_gap"].item()
+    assert gap > 50 if photo else gap < 3
 
 
 def test_shuffled_scores_are_switched_off(table):
@@ -136,6 +154,8 @@ def test_the_papers_model_weighs_shares_by_scores_and_ignores_the_report(table):
     result = fit(table, replace(SPEC, model="score"))
     scores = table.filter(pl.col("verified").is_null()).select(COLUMNS).to_numpy() + 0.01
     np.testing.assert_allclose(result.predictions["probability"], (scores / scores.sum(1)[:, None]).ravel(), atol=0.03)
+    with pytest.raises(InputError, match="no rates of mistakes"):
+        result.error_rates()
 
 
 @pytest.mark.parametrize(

@@ -39,9 +39,9 @@ def test_pooled_finds_a_worlds_error_rate_where_variable_understates_it(benchmar
 
 
 def test_borrowing_brings_a_small_region_nearer_its_truth(benchmark):
-    errors = [benchmark("small_region").squared_errors(seed, 0.25) for seed in range(5)]
+    errors = [benchmark("small_region").squared_errors(seed, 0) for seed in range(5)]
     pooled, variable, _ = np.mean(errors, axis=0)
-    assert pooled < 0.6 * variable
+    assert pooled**0.5 < 0.5 * variable**0.5
 
 
 def test_a_small_region_leans_on_the_others_and_a_large_one_does_not():
@@ -151,9 +151,35 @@ def test_scores_allow_for_wrong_reports_being_verified_less_often(reviewed):
     assert doubt == pytest.approx(15 / 415, abs=0.015)
 
 
-def test_a_vote_for_no_state_of_the_study_is_refused(reviewed):
+@pytest.mark.parametrize("spec", [SPEC, STUDY])
+@pytest.mark.parametrize("votes", ["a|z", "b;b", "A"])
+def test_votes_that_cannot_be_read_are_refused(reviewed, spec, votes):
     with pytest.raises(InputError, match="identifications are"):
-        fit_misclassification(reviewed.with_columns(votes=pl.lit("a|z")), STUDY)
+        fit_misclassification(reviewed.with_columns(votes=pl.lit(votes)), spec)
+
+
+def test_experts_who_settle_every_dispute_leave_the_rate_where_it_was(reviewed):
+    is_disputed = pl.col("verified").is_null() & pl.col("votes").is_not_null()
+    settled = reviewed.with_columns(
+        verified=pl.when(is_disputed).then(pl.lit("b")).otherwise("verified"), expert=is_disputed
+    )
+    assert error_rate(settled, STUDY)["mean"] == pytest.approx(error_rate(reviewed, STUDY)["mean"], abs=0.01)
+
+
+def test_an_experts_verdict_outranks_the_votes(reviewed):
+    is_disputed = pl.col("verified").is_null() & pl.col("votes").is_not_null()
+    upheld = reviewed.with_columns(
+        verified=pl.when(is_disputed).then("reported").otherwise("verified"), expert=is_disputed
+    )
+    assert error_rate(upheld, STUDY)["mean"] < 0.6 * error_rate(reviewed, STUDY)["mean"]
+
+
+def test_a_second_opinion_is_given_where_support_is_thin_and_does_not_use_the_verdict(reviewed):
+    voteless = reviewed[2].with_columns(votes=None, n=1)
+    fit = fit_misclassification(pl.concat([reviewed, voteless], how="vertical_relaxed"), STUDY)
+    opinions = dict(fit.second_opinions.filter(state="a").select("row", "probability").rows())
+    assert opinions.keys() == {0, 8}
+    assert 0.8 < opinions[8] < opinions[0] < 0.9999
 
 
 def test_observers_spread_is_learnt_and_their_own_effects_are_not_published():
