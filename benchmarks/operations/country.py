@@ -54,7 +54,8 @@ def make(folder, regions=50, records=5_000):
     label = np.where(is_wrong, (state + rng.integers(1, 5, size=size)) % 5, state)
     names = pl.Series([*STATES, "other"])
     # A study holds a report of something else only once it is verified as a state.
-    is_verified = (rng.random(size) < 0.8) | (label == 4)
+    is_verified = rng.random(size) < 0.8
+    label = np.where(is_verified | (label < 4), label, state)
     ids = np.arange(1, size + 1)
     pl.DataFrame({"gbif_id": ids, "reported": names.gather(label)}).with_columns(
         verified=pl.when(pl.Series(is_verified)).then(names.gather(state))

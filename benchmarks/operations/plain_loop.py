@@ -28,10 +28,13 @@ def main(draws, *folders):
         compiled = nutpie.compile_pymc_model(model)
         built = time.perf_counter()
         trace = nutpie.sample(
-            compiled, draws=int(draws), chains=4, cores=1, seed=0, adaptation="low_rank", progress_bar=False
+            compiled, tune=300, draws=int(draws), chains=4, cores=1, seed=0, adaptation="low_rank", progress_bar=False
         )
         sampled = time.perf_counter()
-        ess = arviz.ess(trace, var_names=["ecology", "classification"]).to_dataset()
+        names = ["ecology", "classification"]
+        # Some of these are zero by construction.
+        varies = trace.posterior.to_dataset()[names].std(["chain", "draw"]) > 0
+        ess = arviz.ess(trace, var_names=names).to_dataset().where(varies)
         right = trace.posterior["right"]
         # The time is shared out by gradient evaluations.
         tuning, drawing = (int(trace[group]["n_steps"].sum()) for group in ("warmup_sample_stats", "sample_stats"))
@@ -59,13 +62,14 @@ def pooled(own, borrowed, spreads):
         )
 
     def log_likelihood(table, shares, labels):
-        state, joint = (
-            codes(table, "verified"),
-            shares + labels[table["experience"].to_numpy() - 1, :, codes(table, "reported")],
-        )
+        state, level = codes(table, "verified"), table["experience"].to_numpy() - 1
+        joint = shares + labels[level, :, codes(table, "reported")]
+        # An unverified record is in the study only if its label is a state.
+        admitted = shares + pt.logsumexp(labels[..., :4], axis=2)[level]
         counts = table["(records)"].to_numpy() if "(records)" in table else np.ones(len(table))
         known, hidden = np.flatnonzero(state >= 0), np.flatnonzero(state < 0)
-        return counts[known] @ joint[known, state[known]] + counts[hidden] @ pt.logsumexp(joint[hidden], axis=1)
+        unverified = pt.logsumexp(joint[hidden], axis=1) - pt.logsumexp(admitted[hidden], axis=1)
+        return counts[known] @ joint[known, state[known]] + counts[hidden] @ unverified
 
     rain = ((own["rain"] - own["rain"].mean()) / own["rain"].std()).to_numpy()
     experience = (np.arange(1, 11) - own["experience"].mean()) / own["experience"].std()
