@@ -67,7 +67,7 @@ def pooled(table):
     level = -2.5 - np.log(4) + normal("all", 2) + normal("by_state", 0.5, 4, 1) + normal("by_label", 0.5, 5)
     level += normal("pair", 0.7, 4, 5) + pt.concatenate([[0], normal("lookalike", 0.7, 6)])[couple]
     slope = normal("slope", 1) + normal("state_slope", 0.3, 4, 1)
-    regional = normal("region", 0.3, 3, 1, 1) + normal("region_pair", 0.25, 3, 4, 5)
+    regional = normal("region", 0.2, 3, 1, 1) + normal("region_pair", 0.18, 3, 4, 5)
     logits = ((level + regional)[region, state] + experience[:, None] * slope[state]) * wrong[state]
     pm.Categorical("label", logit_p=logits, observed=label)
     ecology, classification = pt.stack([share, share_slope]), pt.stack([level * wrong, slope * wrong])

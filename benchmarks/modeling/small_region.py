@@ -22,7 +22,7 @@ SPEC = modeling.ModelSpec(
 
 
 def main(replicates=40):
-    print("Simulated data\n| Regions differ by, in logits | RMSE of pooled | Of variable | With the paper's priors |")
+    print("Simulated data\n| Regions differ by, in logits | RMSE of pooled | Of variable |")
     for spread in (0, 0.25, 0.5, 1):
         errors = np.sqrt(np.mean([squared_errors(seed, spread) for seed in range(int(replicates))], axis=0))
         print(f"| {spread} |", *(f"{error:.4f} |" for error in errors), flush=True)
@@ -37,10 +37,7 @@ def squared_errors(seed, spread):
     borrowed = modeling.lend(pl.concat(table for table, _ in others), SPEC)
     fits = [
         modeling.fit_misclassification(small, SPEC, borrowed=borrowed),
-        *(
-            modeling.fit_misclassification(small, replace(SPEC, model="variable", priors=each))
-            for each in modeling.PRIORS
-        ),
+        modeling.fit_misclassification(small, replace(SPEC, model="variable")),
     ]
     return [((fit.confusion(LEVELS)["mean"] - truth.ravel()) ** 2).mean() for fit in fits]
 

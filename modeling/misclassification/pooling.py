@@ -19,7 +19,7 @@ _LABEL_SD = 0.5
 _OBSERVER_SD = 0.7
 _HABIT_SD = 1.0
 _REGION_SHARE_SD = 1.5
-REGION_SDS = {"region_level": 0.3, "region_pair": 0.25}
+REGION_SDS = {"region_level": 0.2, "region_pair": 0.18}
 # Fewer pairs than this say next to nothing of their own spread.
 _PAIRS_TO_LEARN_FROM = 50
 

@@ -19,9 +19,9 @@ from idtrail.modeling.spec import POOLED, ModelSpec
 
 # The regions' sds are log-normal around `REGION_SDS`: 95% lie within a factor of four.
 _LOG_SD = 0.7
-_LOG_FACTORS = np.linspace(-1.5, 2, 8)
+_LOG_FACTORS = np.linspace(-1.5, 2.5, 9)
 # A pilot with sds this many times wider sees each region nearly as its own records have it.
-PILOT_FACTOR = 4.0
+PILOT_FACTOR = 6.0
 
 
 def region_spreads(prior: Prior, mean: Floats, factor: Floats) -> dict[str, float]:

@@ -40,8 +40,7 @@ def test_pooled_finds_a_worlds_error_rate_where_variable_understates_it(benchmar
 
 def test_borrowing_brings_a_small_region_nearer_its_truth(benchmark):
     errors = [benchmark("small_region").squared_errors(seed, 0) for seed in range(5)]
-    pooled, variable, _ = np.mean(errors, axis=0)
-    assert pooled**0.5 < 0.5 * variable**0.5
+    assert np.median([(pooled / variable) ** 0.5 for pooled, variable in errors]) < 0.5
 
 
 def test_a_small_region_leans_on_the_others_and_a_large_one_does_not():
@@ -53,14 +52,14 @@ def test_a_small_region_leans_on_the_others_and_a_large_one_does_not():
 def test_a_region_that_truly_differs_is_not_pulled_to_the_others():
     borrowed = lend(counts(20_000, 200), SPEC)
     alike, apart = (fit_misclassification(counts(100, wrong), SPEC, borrowed=borrowed) for wrong in (1, 15))
-    assert alike.summary["spreads"]["region_level"] < 0.4 < 0.8 < apart.summary["spreads"]["region_level"]
+    assert alike.summary["spreads"]["region_level"] < 0.3 < 0.6 < apart.summary["spreads"]["region_level"]
     assert apart.error_rates()["mean"][-1] == pytest.approx(15 / 115, abs=0.01)
 
 
 def test_the_regions_spread_is_that_of_exact_evidences():
     table = pl.concat([counts(400, 8, area="here"), counts(400, 40, area="there"), counts(400, 15, area="yon")])
     model, family = Model(table, replace(SPEC, region="area")), load_family(FAMILY)[0]
-    logs = np.array(list(itertools.product(np.linspace(-1.5, 2, 6), repeat=2)))
+    logs = np.array(list(itertools.product(np.linspace(-1.5, 2.5, 6), repeat=2)))
     sds = np.exp(logs) * list(REGION_SDS.values())
     rivals = [
         replace(model.given(dict(zip(REGION_SDS, each, strict=True))).alternative(family, ()), log_prior=log_prior)
