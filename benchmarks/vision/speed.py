@@ -1,15 +1,18 @@
 """Photos a second, decoding included, against a plain PyTorch loop on the same cores.
 
 python benchmarks/vision/speed.py PHOTOS [BACKBONE...]
+
+On a busy machine, run it under `OMP_NUM_THREADS=1 taskset -c 0` and read the CPU seconds.
 """
 
 import sys
 import time
 from pathlib import Path
 
+import numpy as np
 from loops import BACKBONES, idtrail_loop, plain_loop, read_photos
 
-PHOTOS, ROUNDS = 48, 3
+PHOTOS, ROUNDS = 32, 2
 
 
 def main(folder: str, *names: str) -> None:
@@ -23,14 +26,10 @@ def main(folder: str, *names: str) -> None:
             for label, loop in loops.items():
                 start, used = time.perf_counter(), time.process_time()
                 loop(photos)
-                seconds = time.perf_counter() - start
-                rounds[label].append((len(photos) / seconds, (time.process_time() - used) / seconds))
-        (ours, our_cores), (plain, plain_cores) = max(rounds["idtrail"]), max(rounds["plain"])
-        print(
-            f"{name}: {ours:.1f} photos a second against {plain:.1f}, {ours / plain:.2f} times "
-            f"(cores kept busy: {our_cores:.2f} and {plain_cores:.2f})",
-            flush=True,
-        )
+                rounds[label].append(len(photos) / np.array([time.perf_counter() - start, time.process_time() - used]))
+        ours, plain = np.max(rounds["idtrail"], axis=0), np.max(rounds["plain"], axis=0)
+        for unit, a, b in zip(("second", "CPU second"), ours, plain, strict=True):
+            print(f"{name}: {a:.1f} photos a {unit} against {b:.1f}, {a / b:.2f} times", flush=True)
 
 
 if __name__ == "__main__":
