@@ -5,6 +5,7 @@ python benchmarks/operations/costs.py OBSERVATIONS FITTED_WORKSPACE
 OBSERVATIONS is a file or folder of real iNaturalist records, and FITTED_WORKSPACE the one that refits.py leaves.
 """
 
+import os
 import statistics
 import subprocess
 import sys
@@ -37,7 +38,6 @@ def main(observations, fitted):
         print(f"{name}: {seconds:.2f} s")
     seconds = median_seconds(lambda: publish_status(workspace, read_status(workspace)))
     print(f"Recording the status in a database of {size(workspace.database_path) / 1e6:.0f} MB: {seconds:.2f} s")
-    print(f"A night on which no region is due: {median_seconds(lambda: idtrail.refit(workspace), 1):.0f} s")
 
 
 def size(path):
@@ -45,11 +45,12 @@ def size(path):
 
 
 def median_seconds(work, runs=7):
+    """Of CPU time, in this process and its children."""
     seconds = []
     for _ in range(runs):
-        started = time.perf_counter()
+        started = sum(os.times()[:4])
         work()
-        seconds.append(time.perf_counter() - started)
+        seconds.append(sum(os.times()[:4]) - started)
     return statistics.median(seconds)
 
 

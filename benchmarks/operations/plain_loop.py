@@ -1,7 +1,7 @@
 """The loop that one would write in PyMC and nutpie: `python plain_loop.py DRAWS FIT_FOLDER...`.
 
 It builds the `pooled` model for each region, on the records and borrowed counts that idtrail's fit was given, and
-samples four chains on one core. It prints a line of JSON for each. It is handed the regions' spreads, leaves out the
+samples four chains on one core. It prints JSON for each, in CPU seconds. It is handed the regions' spreads, leaves out the
 state `other`, and does none of the evaluating, predicting and storing that a refit does.
 """
 
@@ -21,16 +21,16 @@ from country import STATES
 
 def main(draws, *folders):
     for folder in map(Path, folders):
-        started = time.perf_counter()
+        started = time.process_time()
         with pm.Model() as model:
             tables = (pl.read_parquet(folder / f"{name}.parquet") for name in ("records", "borrowed"))
             pooled(*tables, json.loads((folder / "summary.json").read_text())["spreads"])
         compiled = nutpie.compile_pymc_model(model)
-        built = time.perf_counter()
+        built = time.process_time()
         trace = nutpie.sample(
             compiled, tune=300, draws=int(draws), chains=4, cores=1, seed=0, adaptation="low_rank", progress_bar=False
         )
-        sampled = time.perf_counter()
+        sampled = time.process_time()
         names = ["ecology", "classification"]
         # Some of these are zero by construction.
         varies = trace.posterior.to_dataset()[names].std(["chain", "draw"]) > 0

@@ -42,13 +42,17 @@ def refit(folder, workers, regions):
     paused = json.dumps(list(idtrail.Workspace.open(folder).settings.regions)[regions:])
     operations = f"[operations]\nworkers = {workers}\npaused_regions = {paused}\n"
     settings.write_text(settings.read_text().partition("[operations]")[0] + operations)
-    started = time.perf_counter()
+    started, used = time.perf_counter(), children_seconds()
     line = [sys.executable, "-m", "idtrail", "run", "--no-pull", "--refit-all", "-w", folder]
     subprocess.run(line, stdout=subprocess.DEVNULL, check=True)
     seconds = time.perf_counter() - started
     fits = idtrail.query("from fits semi join (from status where refit = 'fitted') using (fit_id)", folder)
     figures = {"ess": fits["min_ess"].median(), "inference": fits["inference_seconds"].sum()}
-    return {"workers": workers, "regions": len(fits), "seconds": seconds} | figures
+    return {"workers": workers, "regions": len(fits), "seconds": seconds, "cpu": children_seconds() - used} | figures
+
+
+def children_seconds():
+    return os.times().children_user + os.times().children_system
 
 
 def plain(folder, regions):
@@ -73,13 +77,13 @@ def report(runs, loops):
         print(f"Its chances of a right report are within {loop['gap']:.2f} posterior standard deviations of idtrail's")
     for run in runs:
         print("{regions} regions, {workers} workers: {seconds:.0f} s, median ESS {ess:.0f}".format(**run))
-        print(f"  {run['inference']:.0f} CPU s of inference")
+        print("  {cpu:.0f} CPU s in all processes, {inference:.0f} of them inference".format(**run))
         if run["workers"] > 1 and run["regions"] in alone:
             print(f"  {alone[run['regions']] / run['seconds']:.2f}x as fast as one worker")
         for loop in loops:
             # Only the drawing is scaled to the same effective sample size.
             seconds = run["regions"] * (loop["build"] + loop["tune"] + loop["draw"] * run["ess"] / loop["min_ess"])
-            print(f"  {seconds / run['seconds']:.1f}x as fast as the plain loop, scaled: {seconds:.0f} s")
+            print(f"  The plain loop, scaled, takes {seconds / run['cpu']:.1f}x the CPU time: {seconds:.0f} s")
 
 
 if __name__ == "__main__":
