@@ -1,8 +1,8 @@
 """The loop that one would write in PyMC and nutpie: `python plain_loop.py DRAWS FIT_FOLDER...`.
 
 It builds the `pooled` model for each region, on the records and borrowed counts that idtrail's fit was given, and
-samples four chains on one core. It prints JSON for each, in CPU seconds. It is handed the regions' spreads, leaves out the
-state `other`, and does none of the evaluating, predicting and storing that a refit does.
+samples four chains on one core. It prints JSON for each, in CPU seconds. It is handed the regions' spreads, leaves out
+the state `other`, and does none of the evaluating, predicting and storing that a refit does.
 """
 
 import json
