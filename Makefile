@@ -1,7 +1,7 @@
 # Everything installs into .tools and .venv inside the checkout.
 BIN := .venv/bin
 UV := .tools/bin/uv
-STAGES := flows ingest modeling sandbox sql
+STAGES := flows ingest modeling reporting sandbox sql
 
 # Analysts' R and DBeaver may have these. The tests open the published database with each.
 OLD_CLIENTS := build/duckdb-1.1 build/duckdb-1.4

@@ -6,7 +6,7 @@ none in Prefect, whose retries, caches and concurrency limits are not used.
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
@@ -15,7 +15,7 @@ from prefect.runtime import deployment
 from idtrail.errors import IdtrailError, InputError, WorkspaceError, explain
 from idtrail.flows.announcing import announce
 from idtrail.progress import log
-from idtrail.steps import publishing, pulling, refitting, scoring
+from idtrail.steps import outputs, publishing, pulling, refitting, scoring
 from idtrail.steps.outcome import Run, RunFailedError
 from idtrail.steps.running import running
 from idtrail.workers import Workers
@@ -27,6 +27,7 @@ DASK_CLIENT = "prefect_dask.client:PrefectDaskClient"
 pull = task(cache_policy=NO_CACHE)(pulling.pull)
 publish = task(cache_policy=NO_CACHE)(publishing.publish)
 score = task(cache_policy=NO_CACHE)(scoring.score)
+report = task(cache_policy=NO_CACHE)(outputs.report)
 refit_region = task(cache_policy=NO_CACHE, task_run_name="refit {study} in {region}")(refitting.refit_region)
 
 
@@ -34,7 +35,7 @@ refit_region = task(cache_policy=NO_CACHE, task_run_name="refit {study} in {regi
 def refresh(
     workspace: str, no_pull: bool = False, reconcile: bool = False, accept_shrink: bool = False, refit_all: bool = False
 ) -> Run:
-    """Pull, link, score, refit the regions that are due, and publish. One part's failure stops no other."""
+    """Pull, link, score, refit the regions that are due, publish and report. One part's failure stops no other."""
     with _announced_run(opened := _open(workspace)) as run:
         if not no_pull:
             run.pull = pull(opened, reconcile=reconcile, accept_shrink=accept_shrink)
@@ -81,7 +82,14 @@ def _announced_run(workspace: Workspace, *, is_partial: bool = False) -> Iterato
             yield run
     except Exception as error:
         announce(workspace, Run(problem=explain(error)))
+        # What stopped the run may stop this too, and is the error to raise.
+        with suppress(IdtrailError, OSError):
+            report(workspace)
         raise
+    try:
+        report(workspace)
+    except Exception as error:
+        run.problem = run.problem or f"The report could not be written: {explain(error)}"
     announce(workspace, run)
     if run.problems:
         raise RunFailedError(run)

@@ -10,7 +10,9 @@ from idtrail.lazy import lazy_names
 
 if TYPE_CHECKING:
     from idtrail.flows.launch import run
+    from idtrail.steps.citing import cite
     from idtrail.steps.importing import import_files
+    from idtrail.steps.outputs import export, report, review
     from idtrail.steps.publishing import publish
     from idtrail.steps.pulling import pull
     from idtrail.steps.querying import query
@@ -18,10 +20,28 @@ if TYPE_CHECKING:
     from idtrail.steps.scoring import score
     from idtrail.workspace import Workspace
 
-__all__ = ["IdtrailError", "Workspace", "import_files", "publish", "pull", "query", "refit", "run", "score"]
+__all__ = [
+    "IdtrailError",
+    "Workspace",
+    "cite",
+    "export",
+    "import_files",
+    "publish",
+    "pull",
+    "query",
+    "refit",
+    "report",
+    "review",
+    "run",
+    "score",
+]
 
 _HOMES = {
     "Workspace": "workspace",
+    "cite": "steps.citing",
+    "export": "steps.outputs",
+    "report": "steps.outputs",
+    "review": "steps.outputs",
     "import_files": "steps.importing",
     "publish": "steps.publishing",
     "pull": "steps.pulling",

@@ -11,7 +11,7 @@ import xxhash
 
 from idtrail.digest import digest
 from idtrail.errors import InputError
-from idtrail.ingest import reports, score_layouts
+from idtrail.ingest import reports, score_layouts, verdicts
 from idtrail.ingest.gbif import files as gbif
 from idtrail.ingest.inaturalist import exports, site_export
 from idtrail.ingest.inaturalist.json_files import fetch_time, read_json
@@ -26,7 +26,7 @@ from idtrail.store.transaction import Transaction
 from idtrail.tabular.source import ZIP, Source, is_clutter
 from idtrail.tabular.tables import is_workbook, open_table
 
-type ImportAs = Literal["reports", "scores"] | None
+type ImportAs = Literal["reports", "scores", "verdicts"] | None
 
 _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 # What downloads and exports carry beside their data.
@@ -72,7 +72,12 @@ def source_id(unit: Unit, import_as: ImportAs, classifier: Classifier) -> str:
 
 
 def read_unit(
-    unit: Unit, import_as: ImportAs, classifier: Classifier, source_id: str, transaction: Transaction
+    unit: Unit,
+    import_as: ImportAs,
+    classifier: Classifier,
+    source_id: str,
+    transaction: Transaction,
+    published: verdicts.Published,
 ) -> Intake:
     """Stage what it holds, with the account of its rows."""
 
@@ -85,7 +90,7 @@ def read_unit(
         if parts := site_export.find_parts(unit.files):
             site_export.read_site_export(parts, intake, transaction.scratch)
         else:
-            _read_file(unit.files[0], import_as, classifier, intake)
+            _read_file(unit.files[0], import_as, classifier, published, intake)
     if intake.rejected and not intake.rows_kept:
         [(reason, _)] = intake.rejected.most_common(1)
         raise InputError(f"{unit.files[0]} has no usable row. The commonest fault is that a row {reason}.")
@@ -110,7 +115,9 @@ def _among(files: list[Source]) -> Iterator[Unit]:
             yield Unit(unit.files, unit.doi or next((dois[each] for each in path.parents if each in dois), None))
 
 
-def _read_file(file: Source, import_as: ImportAs, classifier: Classifier, intake: Intake) -> None:
+def _read_file(
+    file: Source, import_as: ImportAs, classifier: Classifier, published: verdicts.Published, intake: Intake
+) -> None:
     head = file.head(4096)
     if head.startswith(_TIFF):
         raise InputError(f"{file} is a raster. Rasters are not imported: name it under [covariates] in idtrail.toml.")
@@ -124,10 +131,14 @@ def _read_file(file: Source, import_as: ImportAs, classifier: Classifier, intake
         reports.read_reports(table, intake)
     elif import_as == "scores":
         read_scores(table, classifier, intake)
+    elif import_as == "verdicts":
+        verdicts.read_verdicts(table, published, intake)
     elif gbif.is_occurrences(table):
         gbif.read_occurrences(table, intake)
     elif exports.is_export(table):
         exports.read_export(table, intake)
+    elif verdicts.is_verdicts(table):
+        raise InputError(f"{file} looks like an expert's verdicts. Import it with --as verdicts.")
     elif reports.is_reports(table):
         raise InputError(f"{file} looks like a table of reported names. Import it with --as reports.")
     elif score_layouts.is_scores(table):

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
 
-_NUMERICAL_LIBRARIES = (
+NUMERICAL_LIBRARIES = (
     *("arviz-stats", "formulaic", "llvmlite", "numba", "numpy"),
     *("nutpie", "pymc", "pytensor", "scipy"),
 )
@@ -15,7 +15,7 @@ _NUMERICAL_LIBRARIES = (
 @functools.cache
 def engine_version() -> str:
     """Changes whenever the modelling code or a numerical library does."""
-    return fingerprint(sorted(Path(__file__).parent.rglob("*.py")), _NUMERICAL_LIBRARIES)
+    return fingerprint(sorted(Path(__file__).parent.rglob("*.py")), NUMERICAL_LIBRARIES)
 
 
 def fingerprint(sources: Iterable[Path], libraries: Iterable[str], extra: str = "") -> str:

@@ -5,6 +5,14 @@ create or replace temp macro real_id(id) as if(id > 0, id, null);
 
 create or replace temp macro pseudonym(person) as lpad(lower(hex(person)), 16, '0');
 
+create or replace temp macro experience_band(earlier) as case
+    when earlier < 10 then '1-10' when earlier < 100 then '11-100' when earlier >= 100 then '101+' else 'unknown'
+end;
+
+-- An end of Wilson's 95% interval for k in n: the lower for a side of -1, and the upper for 1.
+create or replace temp macro wilson(k, n, side) as
+    if(n = 0, null, greatest(0, least(1, (k + 1.920729 + side * 1.959964 * sqrt(k * (n - k) / nullif(n, 0) + 0.960365)) / (n + 3.841459))));
+
 -- Where taxon a lies relative to taxon b. A lineage includes the taxon itself.
 create or replace temp macro relation(a, a_lineage, b, b_lineage) as case
     when a is null or b is null then null

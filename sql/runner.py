@@ -21,13 +21,19 @@ STAGES = {
         gone repeated_observations merged_observations latest_observations current_observations deleted_identifications
         observations identifications photos repeated_occurrences keyed_occurrences occurrences
         gbif_taxa known_taxa taxon_names taxonomy lifted_taxa taxa
-        first_reports opinions gbif_ids imported_reports name_owners records experience linked verifications
+        first_reports opinions gbif_ids imported_reports verdict_names sensitive_taxa sensitive_names
+        sensitive_observations name_owners records experience linked verifications verdicts
         sources rejected_rows new_changes changes
         study_taxa study_members testimony
         imported_scores scores heads
     """,
-    "studies": "region_members study_records study_scores covariates",
-    "fits": "fits parameters confusion_probabilities state_probabilities evaluations grid_shares",
+    "studies": """
+        record_regions study_records study_scores covariates
+        claims stances judgements pair_counts rates rates_by_report rates_by_truth doubts
+    """,
+    "fits": """
+        fits fit_datasets parameters confusion_probabilities state_probabilities second_opinions evaluations grid_shares
+    """,
     "status": "status",
 }
 VIEWS = {"latest_observations", "current_observations", "keyed_occurrences", "records", "linked"}
@@ -39,8 +45,8 @@ class Build:
     """Builds into `path`, on a connection that has the `stored_<kind>` views.
 
     The caller defines the inputs that are not stored facts before the stage that reads them: `studies`,
-    `study_states`, `study_regions`, `regions` and `this_refresh` for "records"; `in_outline` and `sampled`
-    for "studies"; and `published_fits` and the `results_*` views for "fits".
+    `study_states`, `study_regions`, `regions`, `sensitive_list` and `this_refresh` for "records";
+    `in_outline` and `sampled` for "studies"; and `published_fits` and the `results_*` views for "fits".
     """
 
     def __init__(self, db: duckdb.DuckDBPyConnection, path: Path) -> None:

@@ -5,13 +5,17 @@ import logging
 import click
 
 from idtrail.cli.calibrate import calibrate
+from idtrail.cli.cite import cite
 from idtrail.cli.demo import demo
 from idtrail.cli.deployments import deployments
+from idtrail.cli.export import export
 from idtrail.cli.fit import fit
 from idtrail.cli.import_ import import_
 from idtrail.cli.init import init
 from idtrail.cli.options import workspace_option
 from idtrail.cli.query import query
+from idtrail.cli.report import report
+from idtrail.cli.review import review
 from idtrail.cli.run import run
 from idtrail.cli.score import score
 from idtrail.cli.serve import serve
@@ -42,7 +46,24 @@ class _Echo(logging.Handler):
 
 @click.group(
     cls=_Commands,
-    commands=[calibrate, demo, deployments, fit, import_, init, query, run, score, serve, simulate, status],
+    commands=[
+        calibrate,
+        cite,
+        export,
+        report,
+        review,
+        demo,
+        deployments,
+        fit,
+        import_,
+        init,
+        query,
+        run,
+        score,
+        serve,
+        simulate,
+        status,
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @workspace_option

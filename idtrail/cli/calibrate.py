@@ -7,12 +7,19 @@ import click
 
 from idtrail.cli.fit import echo_table
 from idtrail.cli.options import workspace_folder, workspace_option
-from idtrail.modeling import MODELS, PAPER_MODELS, PRIORS, REGIMES
+from idtrail.modeling import PAPER_MODELS, PRIORS, REGIMES
 
 
 @click.command(context_settings={"show_default": True})
 @click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="Folder for the results.")
-@click.option("--model", "models", type=click.Choice(MODELS), multiple=True, default=PAPER_MODELS, help="Repeatable.")
+@click.option(
+    "--model",
+    "models",
+    type=click.Choice([*PAPER_MODELS, "pooled"]),
+    multiple=True,
+    default=PAPER_MODELS,
+    help="Repeatable.",
+)
 @click.option("--regime", "regimes", type=click.Choice(REGIMES), multiple=True, default=REGIMES, help="Repeatable.")
 @click.option("--boost", "boosts", type=float, multiple=True, default=(0, 6), help="As in `simulate`. Repeatable.")
 @click.option("--replicates", type=click.IntRange(min=1), default=200, help="Data sets for each regime and boost.")

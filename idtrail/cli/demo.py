@@ -27,8 +27,9 @@ def demo(folder: Path | None) -> None:
     click.echo("\n".join(compare_with_truth(workspace, world)))
     click.echo(f"""
 Where to look:
-  {folder / "idtrail.duckdb"}  the tables, for any DuckDB client
-  {folder / "fits"}            each fit's posterior and diagnostics
-  {folder / "idtrail.toml"}    the settings
+  {folder / "report" / "index.html"}  the report, for a browser
+  {folder / "idtrail.duckdb"}     the tables, for any DuckDB client
+  {folder / "fits"}               each fit's posterior and diagnostics
+  {folder / "idtrail.toml"}       the settings
 
 Try: idtrail -w {shlex.quote(str(folder))} query "from verifications where outcome = 'corrected' limit 5\"""")

@@ -16,15 +16,15 @@ MAX_LINES = 10
 @click.option(
     "--as",
     "import_as",
-    type=click.Choice(["reports", "scores"]),
-    help="A table of reported and verified names, or of a classifier's scores.",
+    type=click.Choice(["reports", "scores", "verdicts"]),
+    help="A table of reported and verified names, a classifier's scores, or an expert's verdicts.",
 )
 @click.option("--classifier", metavar="NAME", help="Whose scores they are. [default: a column, else the file's name]")
 @click.option("--classifier-version", metavar="TEXT", help="The classifier's version. [default: a column]")
 @click.option("--trained-on", metavar="FILE", help="A table of the ids of the records that it was trained on.")
 @workspace_option
 def import_(
-    paths: tuple[Path, ...], import_as: Literal["reports", "scores"] | None, **about_scores: str | None
+    paths: tuple[Path, ...], import_as: Literal["reports", "scores", "verdicts"] | None, **about_scores: str | None
 ) -> None:
     """Store files or folders, and publish.
 

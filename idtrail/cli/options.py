@@ -24,3 +24,7 @@ workspace_option = click.option(
 
 def workspace_folder(default: str = ".") -> Path:
     return Path(click.get_current_context().meta.get("workspace", default))
+
+
+study_option = click.option("--study", metavar="NAME", help="Only this study of idtrail.toml.")
+region_option = click.option("--region", metavar="NAME", help="Only this region of idtrail.toml.")

@@ -9,6 +9,7 @@ from pydantic import PositiveInt, ValidationError, model_validator
 
 from idtrail.errors import SettingsError
 from idtrail.settings.operations import Operations
+from idtrail.settings.privacy import Privacy
 from idtrail.settings.scoring import Scoring
 from idtrail.settings.section import Section, suggest
 from idtrail.settings.services import Services, Sync
@@ -32,6 +33,8 @@ def load_settings(path: Path) -> "Settings":
 class Settings(Section):
     simulated: bool = False
     keep_fits: PositiveInt = 10
+    local_names: Path | None = None
+    privacy: Privacy = Privacy()
     services: Services = Services()
     sync: Sync = Sync()
     scoring: Scoring = Scoring()
@@ -48,6 +51,8 @@ class Settings(Section):
                     f'covariates.{name}: use letters, digits and "_", and none of '
                     f"{', '.join(sorted(RESERVED_NAMES))} or score_..."
                 )
+        if "all" in self.regions:
+            raise ValueError('regions.all: the tables of rates use "all" for the whole workspace; choose another name')
         for name, study in self.studies.items():
             for key in ("regions", "covariates"):
                 defined = getattr(self, key)

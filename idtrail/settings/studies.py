@@ -12,6 +12,7 @@ MAX_STATES = 200
 RESERVED_NAMES = frozenset(
     {
         "experience",
+        "expert",
         "fold",
         "observer",
         "latitude",
@@ -43,7 +44,7 @@ def _scientific_name(name: str) -> str:
 
 type ScientificName = Annotated[str, AfterValidator(_scientific_name)]
 type Model = Literal[
-    "fused", "pooled", "score", "variable", "fixed-covariate", "fixed-intercov", "intercept", "constant", "main"
+    "fused", "pooled", "variable", "fixed-covariate", "fixed-intercov", "intercept", "constant", "main"
 ]
 
 

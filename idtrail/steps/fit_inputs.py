@@ -23,6 +23,8 @@ class FitInputs:
     records: pl.DataFrame
     grid: pl.DataFrame
     experience_cap: int
+    # The records by GBIF dataset, for the citation. They have no bearing on the fit.
+    datasets: pl.DataFrame
     # The name and version of the classifier whose scores the records have.
     classifier: dict[str, str] | None = None
 
@@ -62,18 +64,19 @@ def fit_inputs(workspace: Workspace, name: str, region: str) -> FitInputs:
     )
     records = query(
         f"""
-        select record_id, reported_label as reported, verified_state as verified, experience, observer
-            {_TESTIMONY if spec.model in POOLED_MODELS else ""} {columns}
-        from study_records join (select record_id, observer from verifications) using (record_id) {joins}
+        select record_id, reported_label as reported, verified_state as verified, is_expert as expert,
+            experience, observer, dataset_key {_TESTIMONY if spec.model in POOLED_MODELS else ""} {columns}
+        from study_records join (select record_id, observer, dataset_key from verifications) using (record_id) {joins}
         where study = ? and region = ? and left_out is null
         order by record_id
         """,
         workspace,
         [*study.covariates, name, region],
     )
-    records = records.with_columns(observer_folds(records, study)).drop("observer")
+    datasets = records.group_by("dataset_key").len("records").sort("dataset_key")
+    records = records.with_columns(observer_folds(records, study)).drop("observer", "dataset_key")
     records = with_scores(records, workspace, name, classifier)
-    return FitInputs(spec, records, _grid(workspace, name, region), study.experience_cap, classifier)
+    return FitInputs(spec, records, _grid(workspace, name, region), study.experience_cap, datasets, classifier)
 
 
 def borrowed_counts(workspace: Workspace, name: str, region: str, spec: modeling.ModelSpec) -> pl.DataFrame | None:
@@ -84,7 +87,8 @@ def borrowed_counts(workspace: Workspace, name: str, region: str, spec: modeling
     records = query(
         f"""
         select distinct on (record_id)
-            record_id, reported_label as reported, verified_state as verified, experience {_TESTIMONY}
+            record_id, reported_label as reported, verified_state as verified, is_expert as expert,
+            experience {_TESTIMONY}
         from study_records
         anti join (from study_records where study = $1 and region = $2) using (record_id)
         where study = $1 and list_contains($3, region) and left_out is null

@@ -26,6 +26,7 @@ class FitJob:
     borrowed: pl.DataFrame | None
     grid: pl.DataFrame
     experience_cap: int
+    datasets: pl.DataFrame
     is_retry: bool = False
 
     def safer(self) -> "FitJob":
@@ -41,13 +42,20 @@ class FitJob:
             if table is not None:
                 table.write_parquet(content := io.BytesIO())
                 files[f"{name}.parquet"] = content.getvalue()
-        return Fitted(fit.summary | gain_over_counts(fit.evaluation), files)
+        _, *rate = fit.error_rates().row(-1)
+        rates = dict(zip(("error_rate", "error_rate_lower", "error_rate_upper"), rate, strict=True))
+        return Fitted(fit.summary | rates | gain_over_counts(fit.evaluation), files)
+
+    def _of_records(self, table: pl.DataFrame) -> pl.DataFrame:
+        return table.with_columns(record_id=self.records["record_id"].gather(table["row"]))
 
     def _results(self, fit: "modeling.Fit") -> dict[str, pl.DataFrame | None]:
         most = min(self.experience_cap, cast("int", self.records["experience"].max() or 1))
         results = {
             "confusion": fit.confusion(pl.DataFrame({"experience": range(1, most + 1)})),
-            "states": fit.predictions.with_columns(record_id=self.records["record_id"].gather(fit.predictions["row"])),
+            "states": self._of_records(fit.predictions),
+            "second_opinions": self._of_records(fit.second_opinions),
+            "datasets": self.datasets,
             "grid": pl.DataFrame(schema=RESULTS["grid"]),
         }
         if len(self.grid):

@@ -11,6 +11,7 @@ from idtrail.ingest.files import ImportAs, find_units, read_unit, source_id
 from idtrail.ingest.scores import Classifier
 from idtrail.steps.link_inputs import input_files
 from idtrail.steps.publishing import commit_and_publish
+from idtrail.steps.querying import query
 from idtrail.store.kinds import SOURCES
 from idtrail.store.reading import read_stored
 from idtrail.store.transaction import transaction
@@ -40,8 +41,10 @@ def import_files(
     All are stored or none is: if one cannot be read, the workspace stays as it was. The last three
     arguments describe scores: whose they are, and a table of the records that the classifier was trained on.
     """
-    if import_as not in (None, "reports", "scores"):
-        raise InputError(f'Cannot import as "{import_as}". Use "reports", "scores", or nothing to go by the content.')
+    if import_as not in (None, "reports", "scores", "verdicts"):
+        raise InputError(
+            f'Cannot import as "{import_as}". Use "reports", "scores", "verdicts" or nothing to go by the content.'
+        )
     if import_as != "scores" and (classifier or classifier_version or trained_on):
         raise InputError("A classifier, its version and its training records describe scores. Add --as scores.")
     stated = Classifier.stated(classifier, classifier_version, trained_on)
@@ -57,7 +60,9 @@ def import_files(
                     results.append(Imported(unit.path))
                     continue
                 known.add(checksum)
-                intake = read_unit(unit, import_as, stated, checksum, staged)
+                intake = read_unit(
+                    unit, import_as, stated, checksum, staged, lambda sql, params: query(sql, opened, params)
+                )
                 results.append(Imported(unit.path, intake.format, intake.rows_kept, dict(intake.rejected)))
             commit_and_publish(staged)
     return results

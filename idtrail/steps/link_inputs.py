@@ -11,6 +11,7 @@ import polars as pl
 from idtrail.database import literal
 from idtrail.errors import SettingsError
 from idtrail.ingest.layers import locate
+from idtrail.ingest.name_lists import read_name_list
 from idtrail.store import questions
 from idtrail.store.kinds import LOOKUPS
 from idtrail.store.manifest import Attempt
@@ -20,16 +21,17 @@ from idtrail.workspace import Workspace
 
 
 def input_files(workspace: Workspace) -> dict[str, Path]:
-    """The rasters and polygons that studies use. One that should be there and is not is an error."""
+    """The rasters, polygons and lists that linking reads. One that should be there and is not is an error."""
     settings = workspace.settings
     files: dict[str, Path] = {}
     for study in settings.studies.values():
         files |= {f"covariates.{name}": locate(workspace, name).path for name in study.covariates}
-        for name in study.regions:
-            if polygons := settings.regions[name].polygons:
-                files[f"regions.{name}"] = path = workspace.root / polygons
-                if not path.is_file():
-                    raise SettingsError(f"regions.{name}: there is no file {path}.")
+    named = {f"regions.{name}": region.polygons for name, region in settings.regions.items()}
+    for key, file in (named | {"privacy.sensitive_file": settings.privacy.sensitive_file}).items():
+        if file:
+            files[key] = workspace.root / file
+            if not files[key].is_file():
+                raise SettingsError(f"{key}: there is no file {files[key]}.")
     return files
 
 
@@ -37,13 +39,11 @@ class LinkInputs:
     def __init__(self, workspace: Workspace, db: duckdb.DuckDBPyConnection, scratch: Path) -> None:
         self._workspace, self._db, self._scratch = workspace, db, scratch
         self._settings = workspace.settings
-        self._regions = {
-            name: self._settings.regions[name] for s in self._settings.studies.values() for name in s.regions
-        }
+        self._regions = self._settings.regions
         answers = db.execute(f"select question, answer from {newest(LOOKUPS)}").fetchall()
         self._answers: dict[str, Any] = {question: msgspec.json.decode(answer) for question, answer in answers}
 
-    def define(self, name: str, rows: Any, **schema: Any) -> None:
+    def define(self, name: str, rows: Any, /, **schema: Any) -> None:
         path = self._scratch / f"{name}.parquet"
         table = rows if isinstance(rows, pl.DataFrame) else pl.DataFrame(list(rows), schema, orient="row")
         with path.open("wb") as file:
@@ -51,7 +51,9 @@ class LinkInputs:
         self._db.execute(f"create temp table {name} as from {scan([path], {})}")
 
     def define_settings(self) -> None:
-        studies = self._settings.studies.items()
+        studies, privacy = self._settings.studies.items(), self._settings.privacy
+        listed = read_name_list(self._workspace.root / privacy.sensitive_file) if privacy.sensitive_file else []
+        self.define("sensitive_list", [(name,) for name in {*privacy.sensitive, *listed}], name=pl.String)
         self.define(
             "studies",
             [(name, *(s.years or (None, None)), s.experience_cap, s.min_age_days) for name, s in studies],
@@ -100,8 +102,8 @@ class LinkInputs:
         )
 
     def define_geography(self) -> None:
-        """Which outlines each study record lies in, and the covariates at its point."""
-        inside = [pl.DataFrame(schema={"record_id": pl.String, "region": pl.String})]
+        """Which outlines each record lies in, and the covariates at each study record's point."""
+        inside = [pl.DataFrame(schema={"record_id": pl.String, "region": pl.String}), *self._inside()]
         sampled = [pl.DataFrame(schema=_SAMPLED)]
         if self._settings.studies:
             points = self._db.sql("""
@@ -109,7 +111,6 @@ class LinkInputs:
                 from study_members where latitude is not null and longitude is not null group by all
             """).pl()
             if len(points):
-                inside += self._inside(points)
                 sampled += self._sample(points)
         self.define("in_outline", pl.concat(inside))
         self.define("sampled", pl.concat(sampled))
@@ -124,7 +125,7 @@ class LinkInputs:
                 parts.append(f"select {literal(str(fit_id))}, {', '.join(columns)} from {file}")
             self._db.execute(f"create temp view results_{name} as {' union all '.join(parts)}")
 
-    def _inside(self, points: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    def _inside(self) -> Iterator[pl.DataFrame]:
         for name, region in self._regions.items():
             stored = not region.country and self._answers.get(questions.place_outline(region.place or 0))
             if region.polygons or stored:
@@ -137,6 +138,8 @@ class LinkInputs:
                     if region.polygons
                     else shapely.from_wkt(str(stored))
                 )
+                west, south, east, north = outline.bounds
+                points = self._db.sql(_POINTS_IN_BOX, params=[west, east, south, north]).pl()
                 yield points.filter(is_inside(outline, points)).select("record_id", region=pl.lit(name))
 
     def _sample(self, points: pl.DataFrame) -> Iterator[pl.DataFrame]:
@@ -152,6 +155,10 @@ class LinkInputs:
                 yield at.hstack(values).with_columns(covariate=pl.lit(name)).select(list(_SAMPLED))
 
 
+_POINTS_IN_BOX = """
+    select record_id, longitude, latitude from db.verifications
+    where longitude between ? and ? and latitude between ? and ?
+"""
 _SAMPLED: dict[str, Any] = {
     "record_id": pl.String,
     "covariate": pl.String,

@@ -126,7 +126,7 @@ def _link_fingerprint(workspace: Workspace, revision: int) -> str:
         name: path.exists() and (path.stat().st_size, path.stat().st_mtime_ns)
         for name, path in input_files(workspace).items()
     }
-    settings = workspace.settings.model_dump(mode="json", include={"regions", "covariates", "studies"})
+    settings = workspace.settings.model_dump(mode="json", include={"regions", "covariates", "studies", "privacy"})
     return digest([revision, settings, files, sql_version()])
 
 

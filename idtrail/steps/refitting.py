@@ -106,7 +106,7 @@ def _excuse(workspace: Workspace, study: str, region: str) -> Refit | None:
 def _refit_if_due(workspace: Workspace, study: str, region: str, workers: Workers, force: bool) -> Refit:
     inputs = fit_inputs(workspace, study, region)
     borrowed = borrowed_counts(workspace, study, region, inputs.spec)
-    job = FitJob(inputs.spec, inputs.records, borrowed, inputs.grid, inputs.experience_cap)
+    job = FitJob(inputs.spec, inputs.records, borrowed, inputs.grid, inputs.experience_cap, inputs.datasets)
     description = inputs.description
     settings = settings_digest(workspace.settings, study, region, description)
     planned = Attempt(study, region, inputs.fingerprint, settings, datetime.now(UTC))

@@ -50,6 +50,8 @@ def is_due(workspace: Workspace, last: Attempt | None, now: Attempt, job: FitJob
 
     rules = workspace.settings.operations
     before = job.records if is_same else stored("records")
+    if verdicts := changed_verdicts(before, job.records):
+        return True, f"experts' verdicts changed on {verdicts:,} of its records"
     shortfalls = []
     for what, count, share in (
         ("verifications", changed_verifications(before, job.records), rules.refit_verification_share),
@@ -82,6 +84,11 @@ def changed_verifications(before: pl.DataFrame, after: pl.DataFrame) -> int:
     is_correction = (pl.col("verified") != pl.col("reported")) & (pl.col("reported") != COARSER)
     telling = after.filter(pl.col("record_id").is_in(before["record_id"].implode()) | is_correction)
     return changed_records(before.select(_SAID), telling.select(_SAID))
+
+
+def changed_verdicts(before: pl.DataFrame, after: pl.DataFrame) -> int:
+    """An expert's hour should not wait for others' changes to add up."""
+    return changed_records(*(each.filter("expert").select("record_id", "verified") for each in (before, after)))
 
 
 def changed_records(before: pl.DataFrame, after: pl.DataFrame) -> int:

@@ -22,6 +22,7 @@ FITS = Kind(
         "verified_records": pl.Int64,
         "wrong_reports": pl.Int64,
         "borrowed_records": pl.Int64,
+        **dict.fromkeys(("error_rate", "error_rate_lower", "error_rate_upper"), pl.Float64),
         "min_ess": pl.Float64,
         "max_rhat": pl.Float64,
         "pareto_k": pl.Float64,

@@ -126,6 +126,22 @@ REPORTS = Kind(
     },
 )
 
+# A null name withdraws earlier verdicts. `updated_at` is when the file was last saved.
+VERDICTS = Kind(
+    "verdicts",
+    key=("record_id",),
+    columns={
+        "record_id": pl.String,
+        "observation_id": pl.Int64,
+        # Only where `record_id` is made from it.
+        "gbif_id": pl.Int64,
+        **_PROVENANCE,
+        "name": pl.String,
+        "present_name": pl.String,
+        "is_audit": pl.Boolean,
+    },
+)
+
 _CLASSIFIER: dict[str, Any] = {"classifier": pl.String, "classifier_version": pl.String}
 _SCORE_LIST = pl.List(pl.Struct({"name": pl.String, "score": pl.Float64}))
 
@@ -244,6 +260,7 @@ KINDS = {
         TAXA,
         OCCURRENCES,
         REPORTS,
+        VERDICTS,
         SCORES,
         PHOTO_SCORES,
         HEADS,

@@ -5,6 +5,7 @@ from typing import Any
 import polars as pl
 
 _INTERVAL: dict[str, Any] = {"lower": pl.Float64, "upper": pl.Float64}
+_STATES: dict[str, Any] = {"record_id": pl.String, "state": pl.String, "probability": pl.Float64}
 
 RESULTS: dict[str, dict[str, Any]] = {
     "parameters": {
@@ -19,7 +20,9 @@ RESULTS: dict[str, dict[str, Any]] = {
         "mean": pl.Float64,
         **_INTERVAL,
     },
-    "states": {"record_id": pl.String, "state": pl.String, "probability": pl.Float64},
+    "states": _STATES,
+    "second_opinions": _STATES,
+    "datasets": {"dataset_key": pl.String, "records": pl.Int64},
     "evaluation": {
         **dict.fromkeys(("predictor", "scheme"), pl.String),
         **dict.fromkeys(("records", "wrong_reports"), pl.Int64),

@@ -30,6 +30,7 @@ reports as (
     select
         firsts.*,
         coalesce(replacements.taxon_id, history.taxon_id) as taxon_id,
+        replacements.taxon_id is not null as was_replaced,
         history.created_at,
         history.is_deleted,
         history.is_from_suggestion
@@ -46,7 +47,8 @@ select
     reports.is_deleted as report_was_deleted,
     reports.is_from_suggestion as report_from_suggestion,
     coalesce(accepted.lifted_id, observations.community_taxon_id) as accepted_id,
-    coalesce(if(reported.lifted_id = accepted_id, reported.lifted_id, reported.renamed_id), reports.taxon_id) as reported_id
+    coalesce(if(reported.lifted_id = accepted_id, reported.lifted_id, reported.renamed_id), reports.taxon_id) as reported_id,
+    was_replaced or reported_id != reported.lifted_id as report_was_renamed
 from db.observations
 left join reports using (observation_id)
 left join lifted_taxa as reported on reported.taxon_id = reports.taxon_id

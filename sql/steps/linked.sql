@@ -5,12 +5,14 @@ with named as (
         if(has_history, first_reports.reported_id, imported_reports.reported_id) as report_id,
         if(has_history, first_reports.accepted_id, imported_reports.accepted_id) as accepted_id,
         coalesce(shown.lifted_id, by_name.lifted_id) as shown_id,
+        if(verdict_names.named_id = if(has_history, first_reports.reported_id, imported_reports.reported_id), named_id, verdict_names.verdict_id) as verdict_id,
         first_reports.* exclude (observation_id, report_id, reported_id, accepted_id),
         opinions.* exclude (observation_id)
     from records
     left join first_reports using (observation_id)
     left join opinions using (observation_id)
     left join imported_reports using (record_id)
+    left join verdict_names using (record_id)
     left join (from lifted_taxa semi join (from taxonomy where name is not null or ancestor_ids is not null) using (taxon_id)) as shown
         on shown.taxon_id = shown_taxon_id
     left join (select key, lifted_id from taxon_names join lifted_taxa using (taxon_id)) as by_name
@@ -40,11 +42,16 @@ judged as (
         ) end as self_corrected,
         accepted.name as accepted_name,
         accepted.rank as accepted_rank,
-        shown.name as shown_name
+        shown.name as shown_name,
+        expert.name as expert_name,
+        case relation(verdict_id, expert.lineage, reported_id, reported.lineage)
+            when 'same' then 'confirmed' when 'below' then 'refined' when 'off' then 'corrected' when 'above' then 'unverified'
+        end as expert_outcome
     from named
     left join taxonomy as reported on reported.taxon_id = report_id
     left join taxonomy as accepted on accepted.taxon_id = accepted_id
     left join taxonomy as shown on shown.taxon_id = shown_id
+    left join taxonomy as expert on expert.taxon_id = verdict_id
 )
 
 from judged

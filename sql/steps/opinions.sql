@@ -11,6 +11,7 @@ relations as materialized (
     select
         combination.*,
         own.is_active,
+        own.renamed_id,
         relation(lifted.taxon_id, lifted.lineage, reported_id, reported.lineage) as to_reported,
         relation(renamed.taxon_id, renamed.lineage, reported_id, reported.lineage) as renamed_to_reported,
         relation(lifted.taxon_id, lifted.lineage, accepted_id, accepted.lineage) as to_accepted
@@ -31,6 +32,7 @@ select
         and (to_reported = 'off' or (to_reported = 'above' and disagreement is not false))
     ) as is_disputed,
     min(identification_id) filter (is_by_observer and to_reported = 'off' and renamed_to_reported = 'off') as observer_moved_id,
+    arg_max(renamed_id, identification_id) filter (is_by_observer) as observer_now_id,
     min(created_at) filter (
         not is_by_observer and not is_taxon_change and to_reported = 'off' and renamed_to_reported = 'off'
     ) as contradicted_at

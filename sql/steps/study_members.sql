@@ -1,4 +1,5 @@
 -- The records reported or accepted as a state of a study, and those shown as one that have no usable report.
+-- An expert's verdict stands in for what the community accepted.
 with candidates as (
     select
         studies.study,
@@ -6,14 +7,14 @@ with candidates as (
         coalesce(reported.label, 'other') as reported_label,
         -- An accepted taxon above the states verifies nothing.
         case
-            when outcome not in ('confirmed', 'refined', 'corrected') then null
+            when coalesce(expert_outcome, outcome) not in ('confirmed', 'refined', 'corrected') then null
             when accepted.is_inside then accepted.label
             when accepted.label is null then 'other'
         end as verified_state
     from linked
     cross join studies
     left join study_taxa as reported on reported.study = studies.study and reported.taxon_id = report_id
-    left join study_taxa as accepted on accepted.study = studies.study and accepted.taxon_id = accepted_id
+    left join study_taxa as accepted on accepted.study = studies.study and accepted.taxon_id = coalesce(verdict_id, accepted_id)
     left join study_taxa as shown on shown.study = studies.study and shown.taxon_id = shown_id
     where reported.is_inside or accepted.is_inside or (reported_id is null and shown.is_inside)
 )
@@ -22,5 +23,6 @@ select
     study, record_id, observation_id, observer, outcome, year, turn, uploaded_at, is_captive,
     latitude, longitude, coordinate_uncertainty_m, country_code, self_corrected,
     if(reported_id is null, null, reported_label) as reported_label,
-    verified_state
+    verified_state,
+    verdict_id is not null and verified_state is not null as is_expert
 from candidates

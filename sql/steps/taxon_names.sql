@@ -5,6 +5,8 @@ with stated as (
     union select name from known_taxa where lineage is null
     union select unnest([reported_name, verified_name]) from stored_reports
     union select unnest(scores).name from stored_scores
+    union select name from stored_verdicts
+    union select name from sensitive_list
     union select state from study_states
 ),
 

@@ -2,7 +2,7 @@ with placed as (
     select study_members.*, region, year between first_year and last_year or first_year is null as is_in_years
     from study_members
     join studies using (study)
-    left join (from region_members join study_regions using (region)) using (study, record_id)
+    left join (from db.record_regions join study_regions using (region)) using (study, record_id)
 ),
 
 -- The paper's measure: the observer's records in the study so far, this one included.
@@ -32,10 +32,11 @@ select
         when is_in_years is not true then 'outside_years'
         when outcome in ('no_history', 'no_report', 'undecidable') then outcome
         when is_captive then 'captive'
-        when epoch(as_of) - epoch(uploaded_at) < 86400 * min_age_days then 'too_young'
+        when not is_expert and epoch(as_of) - epoch(uploaded_at) < 86400 * min_age_days then 'too_young'
     end as left_out,
     reported_label,
     verified_state,
+    is_expert,
     outcome,
     self_corrected,
     votes,

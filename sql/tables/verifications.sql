@@ -12,11 +12,14 @@ select
     accepted_rank,
     shown_name,
     outcome,
+    expert_name,
+    expert_outcome,
     self_corrected,
     if(has_history, coalesce(independent_supporters, 0), null)::integer as independent_supporters,
     has_history,
     reported_at,
     report_was_deleted,
+    report_was_renamed,
     report_from_suggestion,
     prior_observations,
     prior_active_days,
@@ -28,6 +31,13 @@ select
     longitude,
     coordinate_uncertainty_m,
     is_obscured,
+    coalesce(
+        report_id in (from sensitive_taxa) or accepted_id in (from sensitive_taxa)
+        or shown_id in (from sensitive_taxa) or verdict_id in (from sensitive_taxa)
+        or lower(gbif_name) in (select lower(name) from db.sensitive_names)
+        or observation_id in (from sensitive_observations),
+        false
+    ) as is_sensitive,
     country_code,
     is_captive,
     quality_grade,

@@ -14,6 +14,7 @@ from idtrail.steps.fit_job import FitJob
 from idtrail.steps.gates import gain_over_counts, objection
 from idtrail.steps.outcome import RunFailedError
 from idtrail.steps.status import read_status
+from idtrail.store.results import RESULTS
 from support.workspaces import command, refresh, rows, table, value
 
 PUBLISHED = "select fit_id from fits where is_published order by region desc"
@@ -107,7 +108,14 @@ def test_a_retry_that_passes_is_published(fitted, stand_in):
 def test_the_safer_job_really_samples_with_nuts():
     records, _ = modeling.simulate_records("reduced", 0, records=200, seed=1)
     records = records.with_columns(record_id=pl.int_range(pl.len()).cast(pl.String), experience=pl.lit(1))
-    job = FitJob(modeling.ModelSpec(model="main", draws=1000), records, None, pl.DataFrame(), 10).safer()
+    job = FitJob(
+        modeling.ModelSpec(model="main", draws=1000),
+        records,
+        None,
+        pl.DataFrame(),
+        10,
+        pl.DataFrame(schema=RESULTS["datasets"]),
+    ).safer()
     figures = replace(job, spec=replace(job.spec, draws=1000))().figures
     assert (figures["method"], figures["records"]) == ("nuts", 200)
 

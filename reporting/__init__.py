@@ -1,0 +1,1 @@
+"""What people read: the review queue, the report, exports and citations. All are made from the published tables."""

@@ -1,0 +1,180 @@
+"""A published table as a file to pass on, with an account of every row that it lacks."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import polars as pl
+
+from idtrail.database import literal
+from idtrail.errors import InputError
+from idtrail.files import replacing
+from idtrail.reporting.citation import Citation, cite, cite_fits, cite_workspace
+from idtrail.reporting.database import Database, rows
+from idtrail.reporting.policy import Policy
+from idtrail.reporting.privacy import INTERNAL_TABLES, PublicTable, public_table, whole_table
+from idtrail.reporting.public_grid import public_grid
+from idtrail.settings.section import suggest
+from idtrail.tabular.writing import check_ending, write_table
+
+RESERVED = "all rights reserved"
+_LICENCES = ("cc0", "cc-by", "cc-by-nc", "cc-by-sa", "cc-by-nd", "cc-by-nc-sa", "cc-by-nc-nd")
+_NAMED = ("reported_name", "accepted_name", "actual_name", "present_name", "alternative_name", "name", "state", "label")
+_ADDED = {
+    "link": "The record's page, which credits its observer.",
+    "records": "Records that are nearest to the cell: the recording effort.",
+    "is_coarsened": "Whether the cell is a coarse one that stands in for those around sensitive records.",
+    **dict.fromkeys("xy", "In the coordinate system that was asked for."),
+}
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which rows are wanted. No licences means any, and also none."""
+
+    study: str | None = None
+    region: str | None = None
+    licences: Sequence[str] = ()
+    photo_licences: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Exported:
+    path: Path
+    rows: int
+    coarsened: int
+    # Rows left out, by reason.
+    removed: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def lines(self) -> list[str]:
+        removed = [f"Left out as {reason}: {count:,}." for reason, count in self.removed.items()]
+        coarsened = [f"Sensitive, and given only by coarse place and year: {self.coarsened:,}."] * bool(self.coarsened)
+        return [f"Rows written: {self.rows:,}.", *coarsened, *removed]
+
+
+def export_table(
+    db: Database, table: str, path: Path, policy: Policy, wanted: Selection, *, crs: str | None, is_internal: bool
+) -> Exported:
+    """Write the file, and beside it `FILE.about.txt` with its account, citation and columns."""
+    check_ending(path)
+    meanings = _meanings(db, table := table.lower())
+    view = whole_table(db, table) if is_internal else _public(db, table, policy)
+    reason = f"case {' '.join(f'when {test} then {why}' for test, why in _filters(table, view, wanted))} end"
+    kept = f"from {view.source} where {reason} is null"
+    counts = rows(
+        db,
+        f"select {reason} as reason, count(*) as n, count_if({view.is_coarsened})::bigint "
+        f"from {view.source} group by 1 order by 1",
+    )
+    [(_, written, coarsened)] = counts.filter(pl.col("reason").is_null()).rows() or [(None, 0, 0)]
+    exported = Exported(path, written, coarsened, dict(counts.drop_nulls("reason").select("reason", "n").iter_rows()))
+
+    citation = _citation(db, view, kept, policy)
+    marking = "Internal. It has exact points and pseudonyms of people. Do not send it outside."
+    notes = [
+        (table, meanings.pop("")),
+        ("Marking", marking if is_internal else "For outside use. It names no people, and no exact sensitive point."),
+        *(("Rows", line) for line in exported.lines),
+        *(("Cite", line) for line in [*citation.lines, citation.advice] if line),
+        *((f"GBIF dataset {key}", f"{count:,} records") for key, count in citation.gbif_datasets.iter_rows()),
+        *((name, (_ADDED | meanings)[name]) for name in [*view.columns, *"xy" * bool(crs)]),
+    ]
+    columns = {
+        name: f"coalesce({sql}, '{RESERVED}')" if name == "licence" else sql for name, sql in view.columns.items()
+    }
+    selected = ", ".join(f'{sql} as "{name}"' for name, sql in columns.items())
+    # Sorted by what is shown, since a row's place among the ids would give its own away.
+    result = db.sql(f"select {selected} {kept} order by all").pl(lazy=True)
+    write_table(_with_local_names(result, policy.local_names), path, name=table, crs=crs, notes=notes)
+    with replacing(path.with_name(f"{path.name}.about.txt")) as partial:
+        partial.write_text("".join(f"{topic}: {text}\n" for topic, text in notes), encoding="utf-8")
+    return exported
+
+
+def _meanings(db: Database, table: str) -> dict[str, str]:
+    """Each column's comment, and under the empty name the table's."""
+    tables = dict(
+        rows(db, "select table_name, comment from duckdb_tables() where not temporary order by 1").iter_rows()
+    )
+    if table not in tables:
+        raise InputError(f'There is no table "{table}" ({suggest(table, tables)})')
+    columns = rows(db, "select column_name, comment from duckdb_columns() where table_name = $name", name=table)
+    return {name: text.replace(" Null means all rights reserved.", "") for name, text in columns.iter_rows()} | {
+        "": tables[table]
+    }
+
+
+def _public(db: Database, table: str, policy: Policy) -> PublicTable:
+    if table == "grid_shares":
+        db.register("public_grid", public_grid(db, policy.reach_km, policy.grid_degrees))
+        return replace(whole_table(db, "public_grid"), is_coarsened="t.is_coarsened")
+    view = public_table(db, table, policy.grid_degrees)
+    if table in INTERNAL_TABLES or ("latitude" in view.columns and not view.is_of_records):
+        raise InputError(f"The table {table} is for use inside the centre. Add --internal to export it all the same.")
+    return view
+
+
+def _filters(table: str, view: PublicTable, wanted: Selection) -> list[tuple[str, str]]:
+    """SQL for each test that removes a row, and for its reason."""
+    filters = []
+    for column, members in (("study", "study_records"), ("region", "record_regions")):
+        if (name := getattr(wanted, column)) is None:
+            continue
+        if column in view.columns:
+            test = f"t.{column} is distinct from {literal(name)}"
+        elif view.is_of_records:
+            # Which sensitive records a small region holds would narrow their coarse cell down.
+            inside = f"v.record_id in (select record_id from {members} where {column} = {literal(name)})"
+            filters += [(view.is_coarsened, "'sensitive'")] * (column == "region")
+            test = f"({inside}) is not true"
+        else:
+            raise InputError(f"The table {table} is not divided by {column}.")
+        filters.insert(0, (test, literal(f"not in the {column}")))
+    if wanted.licences and not view.is_of_records:
+        raise InputError(f"The rows of {table} are not single records, and have no licence to filter by.")
+    if wanted.photo_licences and table != "photos":
+        raise InputError("Only the table photos has the photos' licences.")
+    for whose, column, codes in (
+        ("record", "v.licence", wanted.licences),
+        ("photo", "t.licence", wanted.photo_licences),
+    ):
+        if codes:
+            own = "t.licence" if whose == "record" and table in ("observations", "occurrences") else column
+            allowed = ", ".join(literal(_licence(code)) for code in codes)
+            filters.append(
+                (
+                    f"coalesce({own}, '') not in ({allowed})",
+                    f"'having the {whose} licence ' || coalesce({own}, '{RESERVED}')",
+                )
+            )
+    return [*filters, (view.is_withheld, "'sensitive, or of a record that has gone'")]
+
+
+def _licence(spelling: str) -> str:
+    code = "-".join(spelling.lower().replace("_", " ").replace("-", " ").split())
+    if code not in _LICENCES:
+        raise InputError(f'"{spelling}" is not a licence. Choose from: {", ".join(_LICENCES)}.')
+    return code
+
+
+def _citation(db: Database, view: PublicTable, kept: str, policy: Policy) -> Citation:
+    if view.is_of_records:
+        records = f"select distinct v.record_id, v.dataset_key, 1 as records {kept} and v.record_id is not null"
+        return cite(db, records, is_simulated=policy.is_simulated)
+    if "fit_id" in view.columns:
+        fit_ids = rows(db, f"select distinct fit_id {kept} and fit_id is not null")["fit_id"].to_list()
+        return cite_fits(db, fit_ids, is_simulated=policy.is_simulated)
+    return cite_workspace(db, is_simulated=policy.is_simulated)
+
+
+def _with_local_names(table: pl.LazyFrame, names: Mapping[str, str]) -> pl.LazyFrame:
+    """Each column of scientific names, followed by the same in the centre's language."""
+    columns: list[pl.Expr] = []
+    for name in table.collect_schema():
+        columns.append(pl.col(name))
+        if names and name in _NAMED:
+            columns.append(
+                pl.col(name).replace_strict(names, default=None, return_dtype=pl.String).alias(f"{name}_local")
+            )
+    return table.select(columns)

@@ -1,0 +1,84 @@
+"""The published tables as they may leave the centre: no people, and nothing that gives a sensitive point away."""
+
+from dataclasses import dataclass
+
+from idtrail.reporting.database import Database, link, rows
+
+# Files' names and messages may name people, and the list itself is the centre's business.
+INTERNAL_TABLES = frozenset({"rejected_rows", "sensitive_names", "sources", "status"})
+# All that is told of a sensitive record beside its coarse place. A column that is added later is withheld.
+_HARMLESS = frozenset(
+    {
+        *("reported_taxon_id", "reported_name", "reported_rank", "accepted_taxon_id", "accepted_name", "accepted_rank"),
+        *("shown_name", "expert_name", "outcome", "expert_outcome", "taxon_id", "community_taxon_id"),
+        *("checklist_key", "gbif_taxon_key", "gbif_name", "gbif_rank", "kingdom", "class", "family"),
+        *("year", "country_code", "dataset_key", "licence", "quality_grade", "basis_of_record"),
+        *("is_captive", "is_present", "is_sensitive", "has_history"),
+    }
+)
+_NAME_COLUMNS = ("name", "state", "reported_name", "actual_name", "present_name", "alternative_name", "expert_name")
+_METRES_A_DEGREE = 111_200
+
+
+@dataclass(frozen=True)
+class PublicTable:
+    """SQL for each part of a query that gives a table's rows as `t`, beside their record's as `v`."""
+
+    source: str
+    columns: dict[str, str]
+    is_withheld: str = "false"
+    is_coarsened: str = "false"
+    is_of_records: bool = False
+
+
+def whole_table(db: Database, table: str) -> PublicTable:
+    """Every column and row, with a link to each record for attribution."""
+    columns = {name: f't."{name}"' for name in rows(db, f"from {table} limit 0").columns}
+    key = (
+        "t.record_id"
+        if "record_id" in columns
+        else "'inat:' || t.observation_id"
+        if "observation_id" in columns
+        else ""
+    )
+    if not key:
+        return PublicTable(f"{table} as t", columns)
+    source = f"{table} as t left join verifications as v on v.record_id = {key}"
+    return PublicTable(source, columns | {"link": link("v")}, is_of_records=True)
+
+
+def public_table(db: Database, table: str, degrees: float) -> PublicTable:
+    whole = whole_table(db, table)
+    # A pseudonym beside outcomes is a person's error rate, and a running count strings their records together.
+    columns = {
+        name: sql
+        for name, sql in whole.columns.items()
+        if name not in ("observer", "identifier") and not name.startswith("prior_")
+    }
+    named = [f"coalesce(t.{name} in (from sensitive_names), false)" for name in _NAME_COLUMNS if name in columns]
+    names_one = " or ".join([*named, "false"])
+    if not whole.is_of_records:
+        # A region may be as small as a reserve.
+        is_local = f"t.region != 'all' and ({names_one})" if "actual_name" in columns else "false"
+        return PublicTable(whole.source, columns, is_withheld=is_local)
+    # Of a record that has gone, or an absence, nothing says that it is safe.
+    is_sensitive = "coalesce(v.is_sensitive, true)"
+    if "latitude" not in columns:
+        return PublicTable(whole.source, columns, is_withheld=f"{is_sensitive} or {names_one}", is_of_records=True)
+    half_diagonal_m = round(degrees * _METRES_A_DEGREE / 2**0.5)
+    coarse = {
+        "latitude": cell_centre("t.latitude", degrees),
+        "longitude": cell_centre("t.longitude", degrees),
+        "coordinate_uncertainty_m": f"{half_diagonal_m} + coalesce(round(t.coordinate_uncertainty_m, -4), 0)",
+        "is_obscured": "true",
+    }
+    columns = {
+        name: sql if name in _HARMLESS else f"if({is_sensitive}, {coarse.get(name, 'null')}, {sql})"
+        for name, sql in columns.items()
+    }
+    return PublicTable(whole.source, columns, is_coarsened=is_sensitive, is_of_records=True)
+
+
+def cell_centre(coordinate: str, degrees: float) -> str:
+    """SQL for the centre of the coarse cell that a longitude or latitude lies in."""
+    return f"round((floor({coordinate} / {degrees}::double) + 0.5) * {degrees}::double, 6)"

@@ -1,0 +1,9 @@
+-- Records by what happened to them since a time: in the whole workspace, whose region is null, and in each region.
+with recent as (
+    select distinct record_id, change from changes where refreshed_at >= $since
+)
+
+select null as region, change, count(*) as records from recent group by change
+union all
+select region, change, count(*) from recent join record_regions using (record_id) group by all
+order by region nulls first

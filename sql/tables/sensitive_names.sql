@@ -1,0 +1,1 @@
+select distinct name from taxonomy semi join sensitive_taxa using (taxon_id) where name is not null
