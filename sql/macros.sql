@@ -5,6 +5,9 @@ create or replace temp macro real_id(id) as if(id > 0, id, null);
 
 create or replace temp macro pseudonym(person) as lpad(lower(hex(person)), 16, '0');
 
+-- A species complex is named after one of its species.
+create or replace temp macro full_name(name, rank) as if(rank = 'complex', name || ' complex', name);
+
 create or replace temp macro experience_band(earlier) as case
     when earlier < 10 then '1-10' when earlier < 100 then '11-100' when earlier >= 100 then '101+' else 'unknown'
 end;

@@ -23,7 +23,7 @@ select
             when supporters is null then 'It is accepted, but its support is unknown.'
             else 'It is accepted on ' || if(supporters = 1, 'one supporter.', 'the observer''s word.')
         end,
-        if(reported_name != present_name, 'It was first reported as ' || reported_name || '.', null),
+        if(present_name not in (reported_name, reported_name || ' complex'), 'It was first reported as ' || reported_name || '.', null),
         if(photos.state = alternative_name and photos.score >= 0.5, 'The photo looks more like the alternative.', null),
         if(prior_observations < 10, 'It is among the observer''s first ten records.', null)
     ) as reason,

@@ -3,7 +3,7 @@ select
     record_id,
     observation_id,
     outcome,
-    reported_name,
+    full_name(reported_name, reported_rank) as reported_name,
     self_corrected,
     outcome in ('confirmed', 'refined', 'corrected') as is_accepted,
     case when is_accepted then accepted_id when self_corrected then coalesce(observer_now_id, reported_id) else reported_id end as present_id

@@ -3,13 +3,13 @@ select
     record_id,
     coalesce(year::varchar, 'unknown') as year,
     experience_band(prior_observations) as experience,
-    verifications.reported_name,
+    full_name(verifications.reported_name, reported_rank) as reported_name,
     report_was_renamed,
     coalesce(expert_outcome, verifications.outcome) as outcome,
     case
         when coalesce(expert_outcome, verifications.outcome) = 'unverified' then null
-        when verifications.outcome = 'disputed' and expert_name is null then taxonomy.name
-        else coalesce(expert_name, accepted_name)
+        when verifications.outcome = 'disputed' and expert_name is null then full_name(taxonomy.name, taxonomy.rank)
+        else coalesce(expert_name, full_name(accepted_name, accepted_rank))
     end as actual_name
 from db.verifications
 left join (

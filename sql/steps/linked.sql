@@ -43,7 +43,7 @@ judged as (
         accepted.name as accepted_name,
         accepted.rank as accepted_rank,
         shown.name as shown_name,
-        expert.name as expert_name,
+        full_name(expert.name, expert.rank) as expert_name,
         case relation(verdict_id, expert.lineage, reported_id, reported.lineage)
             when 'same' then 'confirmed' when 'below' then 'refined' when 'off' then 'corrected' when 'above' then 'unverified'
         end as expert_outcome

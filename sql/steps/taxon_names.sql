@@ -31,7 +31,10 @@ best as (
 ),
 
 resolved as (
-    select key, min(taxon_id) as taxon_id from best group by key having count(*) = 1
+    select key, min(taxon_id) as taxon_id
+    from (from best union all select lower(full_name(name, rank)), taxon_id from known_taxa where rank = 'complex')
+    group by key
+    having count(*) = 1
 )
 
 select in_play.key, in_play.name, coalesce(resolved.taxon_id, stand_in_id(in_play.key)) as taxon_id

@@ -28,13 +28,13 @@ usual as (
 named as (
     select
         claims.*,
-        present.name as present_name,
-        dissent.name as dissent_name,
+        full_name(present.name, present.rank) as present_name,
+        full_name(dissent.name, dissent.rank) as dissent_name,
         if(has_history, coalesce(supporters, 0), null) as supporters,
         coalesce(dissenters, 0) as dissenters,
         experience_band(prior_observations) as experience,
         -- A record's own outcome is taken out of its name's counts.
-        (claims.reported_name = present.name and claims.outcome != 'unverified')::integer as is_counted
+        (claims.reported_name = present_name and claims.outcome != 'unverified')::integer as is_counted
     from claims
     join (select record_id, has_history, prior_observations from db.verifications) using (record_id)
     left join stances using (observation_id)
