@@ -6,7 +6,7 @@ STAGES := flows ingest modeling reporting sandbox sql
 # Analysts' R and DBeaver may have these. The tests open the published database with each.
 OLD_CLIENTS := build/duckdb-1.1 build/duckdb-1.4
 
-.PHONY: install extras demo test test-extended lint docs benchmark
+.PHONY: install extras demo test test-extended lint docs benchmark benchmark-models
 
 install: .venv/installed
 
@@ -39,6 +39,12 @@ docs: install
 benchmark: install build/peers
 	$(BIN)/python benchmarks/ingest/imports.py
 	$(BIN)/python benchmarks/ingest/nights.py
+	$(BIN)/python benchmarks/reporting/scale.py
+
+benchmark-models: install
+	$(BIN)/python benchmarks/modeling/speed.py variable
+	$(BIN)/python benchmarks/modeling/speed.py pooled
+	$(BIN)/python benchmarks/modeling/speed.py scale 1
 
 build/peers: | .venv/installed
 	$(UV) venv --quiet --python $(BIN)/python $@

@@ -28,7 +28,9 @@ def open_workers(count: int | None, scheduler: str = "", client: str = "distribu
             yield workers
         return
     if not find_spec("prefect_dask"):
-        raise SettingsError("A Dask scheduler is set, and Dask is not installed. Install idtrail[dask].")
+        raise SettingsError(
+            'A Dask scheduler is set, but the dask extra is missing (pip install ".[dask]" in a clone).'
+        )
     try:
         connected = resolve_name(client)(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

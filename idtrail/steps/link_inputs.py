@@ -138,7 +138,7 @@ class LinkInputs:
                     if region.polygons
                     else shapely.from_wkt(str(stored))
                 )
-                west, south, east, north = outline.bounds
+                west, south, east, north = shapely.bounds(outline).tolist()
                 points = self._db.sql(_POINTS_IN_BOX, params=[west, east, south, north]).pl()
                 yield points.filter(is_inside(outline, points)).select("record_id", region=pl.lit(name))
 

@@ -64,7 +64,7 @@ def why_off(workspace: Workspace) -> str | None:
     if not workspace.settings.scoring.enabled:
         return "Photo scoring is off: idtrail.toml has `enabled = false` under [scoring]."
     if not all(map(find_spec, EXTRA_MODULES)):
-        return 'Photo scoring is off: it needs the vision extra (pip install "idtrail[vision]").'
+        return 'Photo scoring is off: it needs the vision extra (pip install ".[vision]" in a clone).'
     if not workspace.settings.studies:
         return "There is no study whose photos could be scored. Add one to idtrail.toml."
     return None

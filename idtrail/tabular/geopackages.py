@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pyogrio
 import pyproj
@@ -18,16 +19,16 @@ def with_coordinates(table: pl.DataFrame, crs: str) -> pl.DataFrame:
     if not {"longitude", "latitude"} <= set(table.columns):
         raise InputError("This table has no longitude and latitude, so it cannot be put on a map.")
     transformer = pyproj.Transformer.from_crs(WGS_84, _system(crs), always_xy=True)
-    x, y = transformer.transform(*(table[name].cast(pl.Float64).to_numpy() for name in ("longitude", "latitude")))
+    x, y = transformer.transform(table["longitude"].to_numpy(), table["latitude"].to_numpy())
     return table.with_columns(x=x, y=y).with_columns(pl.when(pl.col("x", "y").is_finite()).then(pl.col("x", "y")))
 
 
 def write_geopackage(table: pl.DataFrame, path: Path, name: str, crs: str, notes: Iterable[tuple[str, str]]) -> None:
     """One layer of points, with the notes as its description. `table` has no nested columns."""
     table = with_coordinates(table, crs)
-    points = shapely.points(table["x"].to_numpy(), table["y"].to_numpy())
+    points = np.asarray(shapely.to_wkb(shapely.points(table.select("x", "y").to_numpy())))
     points[table["x"].is_null().to_numpy()] = None
-    features = table.drop("x", "y").with_columns(geom=pl.Series(shapely.to_wkb(points).tolist(), dtype=pl.Binary))
+    features = table.drop("x", "y").with_columns(geom=pl.Series(points.tolist(), dtype=pl.Binary))
     pyogrio.raw.write_arrow(
         features.to_arrow(compat_level=pl.CompatLevel.oldest()),
         path,

@@ -84,6 +84,11 @@ class Density:
     def gradients(self, points: Floats) -> Floats:
         return np.array([self.logp_and_gradient(point)[1] for point in points])
 
+    def places(self, variable: str) -> slice:
+        """Where a variable lies in the flat vector."""
+        start, end, *_ = self._layout[self._family.variables.index(variable)]
+        return slice(start, end)
+
     def variables(self, points: Floats) -> dict[str, Floats]:
         """Rows of flat vectors as named, unconstrained variables with a leading axis of draws."""
         return {

@@ -81,7 +81,7 @@ def _mistake_columns(table: pl.DataFrame, spec: ModelSpec) -> pl.DataFrame:
     if VOTES in testimony:
         testimony[VOTES] = split_votes(testimony[VOTES]).list.sort().list.join(SEPARATOR)
     testimony |= {name: as_flags(testimony[name]) for name in (REVISED_ALONE, EXPERT) if name in testimony}
-    scores = score_columns(table) if spec.model == FUSED else []
+    scores = score_columns(table).get_columns() if spec.model == FUSED else []
     count = read_counts(table, spec.count).alias(COUNT)
     return pl.DataFrame([*names, *covariates, *scores, count]).with_columns(**testimony)
 

@@ -167,7 +167,7 @@ def _collapse(x_index: Ints, z_index: Ints, score_index: Ints, details: list[Any
     return distinct[2:], cell
 
 
-def _admission(records: Records) -> tuple[Flags, Floats, Ints]:
+def _admission(records: Records) -> tuple[Floats, Ints]:
     """The ways into the table that occur, as `Cells.admitted`, and each row's."""
     sets = np.ones((len(records.states), 3, len(records.labels)))
     if not records.study_inclusion:

@@ -121,12 +121,12 @@ class Model:
     def cells_of(self, rows: Ints) -> RowCells:
         return row_cells(self.records, self.x, self.z, rows)
 
-    def _reference_for(self, block: Cells) -> Mapping[str, NDArray[Any]]:
+    def _reference_for(self, block: Cells) -> dict[str, NDArray[Any]]:
         """A block without scores is spared the averaging."""
         return self.reference if block.scores.any() else self._no_reference
 
     @functools.cached_property
-    def _no_reference(self) -> Mapping[str, NDArray[Any]]:
+    def _no_reference(self) -> dict[str, NDArray[Any]]:
         return self.records.scores.reference(0 * self.records.count)
 
     def _quantities(self, free: dict[str, Floats], prior: Prior) -> Floats:

@@ -35,6 +35,6 @@ def after_pilot(model: Model, family: CompiledFamily) -> Model:
         pilot = pilot.given(pilot.spreads, dispersion)
         laplace = find_mode(pilot.alternative(family, ()).density, rng, extra_starts=0).gaussian
     if has_regions:
-        effects = alternative.density.variables(np.arange(len(laplace.mean))[None])["effect"][0]
+        effects = alternative.density.places("effect")
         spreads |= region_spreads(pilot.prior(), laplace.mean[effects], laplace.factor[effects])
     return model.given(spreads, dispersion)

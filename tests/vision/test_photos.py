@@ -126,7 +126,7 @@ def test_a_damaged_cache_is_named(tmp_path):
 def test_without_the_extra_the_step_says_so_once_and_the_command_fails(workspace, services, monkeypatch):
     monkeypatch.setattr(scoring, "EXTRA_MODULES", ["a_module_that_is_not_installed"])
     photo_study(workspace, services, ["Larus canus"])
-    off = 'Photo scoring is off: it needs the vision extra (pip install "idtrail[vision]").'
+    off = 'Photo scoring is off: it needs the vision extra (pip install ".[vision]" in a clone).'
     assert idtrail.score(workspace) == scoring.Scored([off], [])
     result = command("-w", workspace, "score")
     assert (result.exit_code, result.output) == (1, f"Error: {off}\n")
