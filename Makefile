@@ -35,6 +35,7 @@ lint: extras
 
 docs: install
 	$(BIN)/python -c "from idtrail.sql import data_dictionary; print(data_dictionary(), end='')" > docs/tables.md
+	$(BIN)/python -c "from idtrail.flows.deployments import prefect_yaml; print(prefect_yaml(), end='')" > prefect.yaml
 
 benchmark: install build/peers
 	$(BIN)/python benchmarks/ingest/imports.py

@@ -71,4 +71,5 @@ def _in_space(points: pl.DataFrame) -> NDArray[np.float64]:
     """In kilometres from the Earth's centre."""
     longitude, latitude = np.radians(points.select(_PLACE).to_numpy().astype(np.float64).T)
     ring = np.cos(latitude)
-    return np.column_stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)]) * _EARTH_RADIUS_KM
+    directions = np.column_stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)])
+    return np.asarray(_EARTH_RADIUS_KM * directions)
