@@ -11,7 +11,9 @@ from idtrail.modeling.inference.density import Density, Floats
 _EXTRA_STARTS = 3
 # A second mode this far below the best in log density holds too little mass to matter.
 _NEGLIGIBLE_MODE = 8.0
-_STEP = 1e-5
+_STEP = 1e-6
+# Enough to leave a start's wild curvature behind.
+_FIRST_STEPS = 40
 _SCOUTING_BLOCKS = 6
 
 
@@ -21,12 +23,6 @@ class Gaussian:
 
     mean: Floats
     factor: Floats
-
-    @classmethod
-    def from_precision(cls, mean: Floats, precision: Floats) -> "Gaussian":
-        """Directions that curve the wrong way, or not at all, still get a finite width."""
-        values, vectors = np.linalg.eigh((precision + precision.T) / 2)
-        return cls(mean, vectors / np.sqrt(np.abs(values).clip(1e-10)))
 
     @property
     def log_volume(self) -> float:
@@ -49,23 +45,23 @@ class Mode:
 
 
 def find_mode(density: Density, rng: np.random.Generator, extra_starts: int = _EXTRA_STARTS) -> Mode:
+    """Climbs are made in a space that a rough curvature whitens, where they take a tenth of the steps."""
     size = len(density.start)
     if density.block_count >= 2 * _SCOUTING_BLOCKS:
-        # The search takes hundreds of steps, and a few blocks do for all but the last of them.
         rough = find_mode(density.thinned(_SCOUTING_BLOCKS), rng, extra_starts)
-        peaks = [
-            _climb(density, Gaussian(start, rough.gaussian.factor)) for start in (rough.gaussian.mean, *rough.rivals)
-        ]
+        guide, starts = rough.gaussian, rough.rivals
     else:
-        starts = [density.start, *(density.start + rng.normal(size=(extra_starts, size)))]
-        peaks = [_climb(density, Gaussian(start, np.eye(size))) for start in starts]
+        height, point = _climb(density, Gaussian(density.start, np.eye(size)), _FIRST_STEPS)
+        if not np.isfinite(height):
+            raise FitError("The model gives these records no finite probability. Look for extreme covariates.")
+        # Far from the peak, a flat direction is no reason for a leap.
+        guide = _laplace(density, point, least_curvature=0.1)
+        starts = list(density.start + rng.normal(size=(extra_starts, size)))
+        starts = [_climb(density, Gaussian(start, np.eye(size)), _FIRST_STEPS)[1] for start in starts]
+    peaks = [_climb(density, Gaussian(start, guide.factor)) for start in (guide.mean, *starts)]
     peaks = [peak for peak in peaks if np.isfinite(peak[0])]
-    if not peaks:
-        raise FitError("The model gives these records no finite probability. Look for extreme covariates.")
     height, point = max(peaks, key=lambda peak: peak[0])
-    steps = _STEP * np.eye(size)
-    precision = (density.gradients(point - steps) - density.gradients(point + steps)) / (2 * _STEP)
-    gaussian = Gaussian.from_precision(point, precision)
+    gaussian = _laplace(density, point)
     rivals = [
         other
         for other_height, other in peaks
@@ -74,13 +70,20 @@ def find_mode(density: Density, rng: np.random.Generator, extra_starts: int = _E
     return Mode(gaussian, height + gaussian.log_volume + size / 2 * np.log(2 * np.pi), rivals)
 
 
-def _climb(density: Density, start: Gaussian) -> tuple[float, Floats]:
+def _laplace(density: Density, point: Floats, least_curvature: float = 1e-10) -> Gaussian:
+    """Directions that curve the wrong way, or not at all, still get a finite width."""
+    precision = (density.logp_and_gradient(point)[1] - density.gradients(point + _STEP * np.eye(len(point)))) / _STEP
+    values, vectors = np.linalg.eigh((precision + precision.T) / 2)
+    return Gaussian(point, vectors / np.sqrt(np.abs(values).clip(least_curvature)))
+
+
+def _climb(density: Density, start: Gaussian, most_steps: int = 2000) -> tuple[float, Floats]:
     """The height and place of a peak, sought from the mean of `start` in the space that it whitens."""
 
     def objective(standard: Floats) -> tuple[float, Floats]:
         logp, gradient = density.logp_and_gradient(start.colour(standard))
         return -logp, -gradient @ start.factor
 
-    options = {"maxcor": 30, "ftol": 1e-12, "gtol": 1e-3, "maxiter": 2000}
+    options = {"maxcor": 30, "ftol": 1e-12, "gtol": 1e-3, "maxiter": most_steps}
     result = optimize.minimize(objective, 0 * start.mean, jac=True, method="L-BFGS-B", options=options)  # type: ignore[call-overload]
     return -float(result.fun), start.colour(result.x)
