@@ -7,7 +7,9 @@ from prefect.artifacts import create_markdown_artifact
 from prefect.events import emit_event
 
 from idtrail.digest import digest
+from idtrail.errors import IdtrailError
 from idtrail.flows.deployments import resource_id, suffixed
+from idtrail.settings.operations import Operations
 from idtrail.steps.outcome import Run
 from idtrail.steps.status import read_status
 from idtrail.steps.status_text import HEADINGS, cells, headline
@@ -43,6 +45,16 @@ def announce(workspace: Workspace, run: Run) -> None:
             related = [whole | {"prefect.resource.role": "workspace"}]
             emit_event(f"idtrail.region.{event}", region, related=related, payload=row.plain())
     emit_event(f"idtrail.run.{'failed' if run.problems else 'succeeded'}", whole, payload={"problems": run.problems})
+
+
+def announce_failure(folder: str, problem: str) -> None:
+    """Of a run that was stopped. Its workspace may be missing, or its settings unreadable."""
+    try:
+        announce(Workspace.open(folder), Run(problem=problem))
+    except (IdtrailError, OSError):
+        name = Operations().name
+        create_markdown_artifact(as_text(problem), key=suffixed("idtrail-status", name))
+        emit_event("idtrail.run.failed", {"prefect.resource.id": resource_id(name)}, payload={"problems": [problem]})
 
 
 def as_text(text: str) -> str:

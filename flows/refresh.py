@@ -13,7 +13,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.runtime import deployment
 
 from idtrail.errors import IdtrailError, InputError, WorkspaceError, explain
-from idtrail.flows.announcing import announce
+from idtrail.flows.announcing import announce, announce_failure
 from idtrail.progress import log
 from idtrail.steps import outputs, publishing, pulling, refitting, scoring
 from idtrail.steps.outcome import Run, RunFailedError
@@ -35,8 +35,10 @@ refit_region = task(cache_policy=NO_CACHE, task_run_name="refit {study} in {regi
 def refresh(
     workspace: str, no_pull: bool = False, reconcile: bool = False, accept_shrink: bool = False, refit_all: bool = False
 ) -> Run:
-    """Pull, link, score, refit the regions that are due, publish and report. One part's failure stops no other."""
-    with _announced_run(opened := _open(workspace)) as run:
+    """Pull, link, score, refit the regions that are due, publish and report. One region's failure stops no other."""
+    with _announcing_failure(workspace):
+        opened = _open(workspace)
+    with _announced_run(opened) as run:
         if not no_pull:
             run.pull = pull(opened, reconcile=reconcile, accept_shrink=accept_shrink)
         run.was_rebuilt = publish(opened)
@@ -55,11 +57,12 @@ def refresh(
 @flow(name="idtrail-refit", persist_result=False)
 def refit(workspace: str, region: str = "", study: str = "", force: bool = False) -> Run:
     """Refit a region from what is stored, if it is due or `force` is set. An empty name means every one."""
-    known = (opened := _open(workspace)).study_regions()
-    chosen = [key for key in known if study in ("", key[0]) and region in ("", key[1])]
-    if not chosen:
-        listed = ", ".join(f"{name} in {place}" for name, place in known) or "none is defined"
-        raise InputError(f'There is no study "{study}" in region "{region}". Choose from: {listed}.')
+    with _announcing_failure(workspace):
+        known = (opened := _open(workspace)).study_regions()
+        chosen = [key for key in known if study in ("", key[0]) and region in ("", key[1])]
+        if not chosen:
+            listed = ", ".join(f"{name} in {place}" for name, place in known) or "none is defined"
+            raise InputError(f'There is no study "{study}" in region "{region}". Choose from: {listed}.')
     with _announced_run(opened, is_partial=True) as run:
         run.was_rebuilt = publish(opened)
         with refitting.workers_of(opened, DASK_CLIENT) as workers:
@@ -74,17 +77,25 @@ def _open(folder: str) -> Workspace:
 
 
 @contextmanager
+def _announcing_failure(folder: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        announce_failure(folder, explain(error))
+        raise
+
+
+@contextmanager
 def _announced_run(workspace: Workspace, *, is_partial: bool = False) -> Iterator[Run]:
     if deployment.id:
         log.setLevel(logging.INFO)
     try:
-        with running(workspace, is_partial=is_partial) as run:
+        with _announcing_failure(str(workspace.root)), running(workspace, is_partial=is_partial) as run:
             yield run
-    except Exception as error:
-        announce(workspace, Run(problem=explain(error)))
+    except Exception:
         # What stopped the run may stop this too, and is the error to raise.
         with suppress(IdtrailError, OSError):
-            report(workspace)
+            outputs.report(workspace)
         raise
     try:
         report(workspace)

@@ -70,7 +70,8 @@ def _call[T](process: loky.ProcessPoolExecutor, job: Callable[[], T], seconds: f
     try:
         wait([future, stopped], seconds, return_when="FIRST_COMPLETED")
     finally:
-        if is_done := future.done():
+        is_done = future.done()
+        if is_done and not isinstance(future.exception(), BrokenExecutor):
             _idle.put(process)
         else:
             process.shutdown(kill_workers=True)

@@ -22,6 +22,7 @@ _TAXON = [
 _PREFIXED = re.compile(r"(?i)^(?:score|probability|prob|p)[ _.:]+(\D+)$|^(\D+?)[ _.]+(?:score|probability|prob)$")
 _ABOUT_THE_RECORD = re.compile(
     r"\w*(id|key|count|itude)|lat|lon|lng|year|month|day|date|x|y|n|index|row|rank|fold|total|sum|heldout"
+    r"|(is|was)?(correct|right|wrong|verified|trained)|max|top|best|entropy|margin|split"
 )
 
 
@@ -55,7 +56,7 @@ def find_layout(table: Table, taken: set[int | None]) -> Layout:
         return Layout(f"top {len(pairs)}", pairs)
     if (score := table.find(*_SCORE)) is not None and (taxon := table.find(*_TAXON)) is not None:
         return Layout("long", [Pair(taxon, score)])
-    if score is None and (pairs := _prefixed(free) or _numeric(table, free)):
+    if score is None and (pairs := _wide(table, free)):
         return Layout("wide", pairs)
     raise InputError(
         f"{table.source} is not a table of scores. It needs the columns taxon and score, or numbered pairs such as "
@@ -86,6 +87,19 @@ def _ranked(table: Table, columns: dict[int, str]) -> list[Pair]:
             found = ", ".join(f'"{columns[position]}"' for position in taxa[rank] + scores[rank])
             raise InputError(f"{table.source}: rank {rank} needs one taxon column and one score column, not {found}.")
     return [Pair(taxa[rank][0], scores[rank][0]) for rank in sorted(taxa)]
+
+
+def _wide(table: Table, columns: dict[int, str]) -> list[Pair]:
+    """Columns such as `max_prob` look marked as scores too, and must not displace those named for species."""
+    prefixed = _prefixed(columns)
+    if prefixed and (
+        any(_is_binomial(str(pair.taxon)) for pair in prefixed) or not any(map(_is_binomial, columns.values()))
+    ):
+        taxa = [pair for pair in prefixed if not _ABOUT_THE_RECORD.fullmatch(plain(str(pair.taxon)))]
+        if taxa:
+            return taxa
+    marked = {pair.score for pair in prefixed}
+    return _numeric(table, {position: name for position, name in columns.items() if position not in marked})
 
 
 def _prefixed(columns: dict[int, str]) -> list[Pair]:

@@ -109,7 +109,10 @@ def _read(table: Table, positions: dict[str, int | None], layout: Layout) -> tup
         name = pl.col("name").replace_strict(names["name"], names["spelt"], default=None, return_dtype=pl.String)
         scores.append(stated.select(ROW, name.cast(pl.Categorical), score=score_value(pl.col("cell"))))
         if sum(map(len, scores)) > MAX_SCORES:
-            raise InputError(f"{table.source} has over {MAX_SCORES:,} scores. Split it by record, or keep the best.")
+            raise InputError(
+                f"{table.source} has over {MAX_SCORES:,} scores. Keep the best, or split it by record "
+                "and give every part the same --classifier."
+            )
     return (pl.concat(rows).with_columns(ids()), pl.concat(scores)) if rows else (pl.DataFrame(), pl.DataFrame())
 
 

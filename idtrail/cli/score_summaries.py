@@ -42,6 +42,8 @@ def imported_scores(folder: Path) -> list[str]:
         + f"; {trained:,} declared as its training records"
         for name, version, records, waiting, trained in classifiers
     ]
+    if len(classifiers) > 1:
+        lines.append("A fit uses only one of these. Import the parts of one table under the same --classifier.")
     if names:
         shown = ", ".join(names[:MAX_NAMES]) + (", ..." if len(names) > MAX_NAMES else "")
         lines.append(f"{len(names):,} scored names match no stored taxon, and are compared by spelling: {shown}")

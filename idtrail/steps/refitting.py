@@ -63,9 +63,14 @@ def refit_regions(
 
     There are as many threads as workers, so only that many regions' records are in memory at once.
     """
-    check_studies(workspace)
+    faults = check_studies(workspace, dict.fromkeys(study for study, _ in regions))
     with ThreadPoolExecutor(workers.count) as threads, progress("Refitting", len(regions), "regions") as advance:
-        steps = [partial(step, workspace, study, region, workers, force) for study, region in regions]
+        steps = [
+            partial(_noted, workspace, Refit(study, region, "failed", faults[study]))
+            if study in faults
+            else partial(step, workspace, study, region, workers, force)
+            for study, region in regions
+        ]
         futures = [threads.submit(copy_context().run, each) for each in steps]
         try:
             pending = set(futures)
@@ -87,8 +92,12 @@ def refit_region(workspace: Workspace, study: str, region: str, workers: Workers
     except Exception as error:
         log.debug("%s in %s failed", study, region, exc_info=True)
         outcome = Refit(study, region, "failed", explain(error))
+    return _noted(workspace, outcome)
+
+
+def _noted(workspace: Workspace, outcome: Refit) -> Refit:
     with workspace.noting() as journal:
-        notes = journal.of(study, region)
+        notes = journal.of(outcome.study, outcome.region)
         notes.refit, notes.checked_at = outcome, datetime.now(UTC)
     return outcome
 

@@ -40,7 +40,8 @@ class StudyHeads:
         self._workspace, self._name, self._cache = workspace, name, cache
         self._study = workspace.settings.studies[name]
         self._states = [*sorted(self._study.states), OTHER]
-        self._outstanding = len(photos.filter(skipped="not fetched yet"))
+        self._awaited = photos.filter(skipped="not fetched yet")
+        self._outstanding = len(self._awaited)
         usable = photos.filter(pl.col("skipped").is_null())
         self._is_complete = self._outstanding <= MAX_OUTSTANDING * (len(usable) + self._outstanding)
         albums = usable.group_by("observation_id").agg(photo_ids=pl.col("photo_id").unique().sort())
@@ -69,6 +70,11 @@ class StudyHeads:
         changed = scorable.with_columns(
             classifier=pl.lit(head["classifier"]), classifier_version=pl.lit(head["classifier_version"])
         ).join(self._earlier, on=["observation_id", "classifier_version", "fold", "photo_ids"], how="anti")
+        if not new:
+            # After a cache is lost, a record keeps its scores until all its photos are back.
+            changed = changed.join(
+                self._earlier.join(self._awaited, on="observation_id"), on="observation_id", how="anti"
+            )
         scores = self._predict(heads, changed)
         if new:
             verified = changed["is_mature"] & changed["verified_state"].is_not_null()
@@ -80,7 +86,12 @@ class StudyHeads:
             for state, each in zip(self._states, scores.T, strict=True)
         ]
         rows = changed.with_columns(scores=pl.concat_list(listed))
-        self._commit(pl.concat([rows, self._withdrawn(scorable)], how="diagonal"), new)
+        self._commit(
+            pl.concat(
+                [rows, self._withdrawn(scorable).join(self._awaited, on="observation_id", how="anti")], how="diagonal"
+            ),
+            new,
+        )
         lines.append(f"{self._name}: {len(scorable):,} records have photo scores, {len(changed):,} of them new.")
         if headless := len(self._records) - len(scorable):
             lines.append(f"{self._name}: {headless:,} have none, since other observers have too few verified records.")

@@ -63,6 +63,11 @@ class PhotoCache:
             if not fault:
                 self._db.execute("replace into files values (?, ?)", [photo_id, content])
 
+    def any_address_under(self, root: str) -> str | None:
+        """That of the latest photo to have arrived from there."""
+        sql = "select url from photos where fault is null and instr(url, ?) = 1 order by fetched_at desc limit 1"
+        return next((str(url) for (url,) in self._db.execute(sql, [f"{root}/"])), None)
+
     def file(self, photo_id: int) -> bytes:
         return bytes(self._db.execute("select content from files where photo_id = ?", [photo_id]).fetchone()[0])
 

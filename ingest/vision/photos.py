@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import polars as pl
@@ -21,7 +21,7 @@ from idtrail.settings.services import Pace, Service
 SIZE = "medium"
 # The day's bytes are tallied in units of this many.
 UNIT_BYTES = 10_000
-# This many in a row are the host's trouble, and not the photos'. The open-data host answers 403 for a missing file.
+# After this many in a row, the host is suspected. The open-data host answers 403 for a missing file.
 MAX_UNREACHABLE, MAX_FORBIDDEN = 3, 25
 
 _ADDRESS = r"^https?://(?<host>[\w.-]+)/photos/(?<id>\d+)/\w+\.(?<ending>\w{0,4})(?:\?.*)?$"
@@ -65,22 +65,38 @@ def fetch_photos(photos: pl.DataFrame, cache: PhotoCache, settings: Settings, ta
 def _fetch_from(
     client: Client, photos: pl.DataFrame, cache: PhotoCache, meter: "_Meter", advance: Callable[[int], None]
 ) -> str | None:
-    """Return why it gave up, if it did."""
-    unreachable = forbidden = 0
-    for photo_id, licence, path in photos.select("photo_id", "licence", "path").iter_rows():
+    """Return why it gave up, if it did. A run of failures is the host's fault unless a photo that came before comes."""
+
+    def answers() -> bool:
+        with suppress(RefusedError, UnreachableError):
+            if known := cache.any_address_under(client.service.url):
+                return isinstance(fetch(known.removeprefix(client.service.url)), bytes)
+        return False
+
+    def fetch(path: str) -> bytes | str:
         meter.wait()
+        return client.request("GET", path, meter.read, stream=True, allow_redirects=False)
+
+    unreachable: list[tuple[int, str, str | None]] = []
+    forbidden = 0
+    for photo_id, licence, path in photos.select("photo_id", "licence", "path").iter_rows():
         advance(1)
+        photo = (photo_id, client.service.url + path, licence)
         try:
-            content = client.request("GET", path, meter.read, stream=True, allow_redirects=False)
-            unreachable = forbidden = 0
+            content, forbidden = fetch(path), 0
         except RefusedError as refusal:
-            content, unreachable, forbidden = "missing", 0, forbidden + 1 if refusal.status == 403 else 0
+            content, forbidden = "missing", forbidden + 1 if refusal.status == 403 else 0
         except UnreachableError as error:
-            if (unreachable := unreachable + 1) == min(MAX_UNREACHABLE, len(photos)):
-                return str(error)
+            unreachable.append(photo)
+            if len(unreachable) == min(MAX_UNREACHABLE, len(photos)):
+                if not answers():
+                    return str(error)
+                while unreachable:
+                    cache.add_photo(*unreachable.pop(), "missing")
             continue
-        cache.add_photo(photo_id, client.service.url + path, licence, content)
-        if forbidden == MAX_FORBIDDEN:
+        unreachable.clear()
+        cache.add_photo(*photo, content)
+        if forbidden and forbidden % MAX_FORBIDDEN == 0 and not answers():
             return (
                 f"{client.service.url} refused {forbidden} photos in a row, so no more were asked for. "
                 "Check that it has not blocked this machine."

@@ -11,7 +11,9 @@ with every_list as (
         scored_at
     from newest_photo_scores
     semi join db.observations using (observation_id)
-    semi join studies using (study)
+    -- A head that was trained for other states would give a new one no score.
+    join (select study, list_sort(list_append(list(state), 'other')) as states from study_states group by study) using (study)
+    where list_sort([each.name for each in scores]) = states
 ),
 
 listed as (

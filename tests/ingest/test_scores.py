@@ -48,6 +48,8 @@ def by_id(kept, key="gbif_id"):
         f"gbif_id,photo_id,taxon,score|1,7,{A},1|1,8,{A},.5|1,8,{C},.5|2,9,{C},1",
         "gbif_id,year,score_Larus_argentatus,score_Larus_canus|1,2020,.75,.25|2,2021,,1",
         "gbif_id,year,country,Larus.argentatus,Larus.canus|1,2020,NO,.75,.25|2,2021,DK,NA,1",
+        f"gbif_id,{A},{C},max_prob,correct|1,.75,.25,.75,1|2,,1,1,0",
+        "gbif_id,p_Larus_argentatus,p_Larus_canus,max_prob|1,.75,.25,.75|2,,1,1",
         f"gbif_id,top1_name,top1_common_name,top1_prob,top2_name,top2_prob|1,{A},x,.75,{C},.25|2,{C},y,1,,",
         f"gbif_id,score_1,score_2,taxon_1,taxon_2|1,.75,.25,{A},{C}|2,1,,{C},{A}",
     ],

@@ -6,6 +6,8 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
+import pytest
+
 import idtrail
 from idtrail.steps.status import read_status
 from support.processes import eventually, started
@@ -111,3 +113,23 @@ sys.exit(", ".join({"prefect", "pymc", "duckdb", "polars", "numpy"} & set(sys.mo
         [sys.executable, "-c", program], cwd=first_night, capture_output=True, text=True, check=False
     )
     assert (result.returncode, result.stderr, "NO" in result.stdout) == (0, "", True)
+
+
+def test_a_slip_in_one_study_fails_it_and_stops_no_other(fitted):
+    with (fitted.folder / "idtrail.toml").open("a") as settings:
+        settings.write(f'[studies.slip]\nstates = ["{fitted.world.species[1]}s"]\nregions = ["NO"]\n')
+    assert fitted.refit() == ["unchanged", "unchanged", "failed"]
+    assert "Did you mean" in value(fitted.folder, "select problem from status where study = 'slip'")
+
+
+@pytest.mark.parametrize("settings", [None, "keep_fitz = 1"])
+def test_a_run_that_cannot_read_its_workspace_still_raises_the_alarm(tmp_path, monkeypatch, settings):
+    from idtrail.flows import announcing
+
+    if settings:
+        idtrail.Workspace.create(tmp_path, settings)
+    events = []
+    monkeypatch.setattr(announcing, "create_markdown_artifact", lambda *_, **__: None)
+    monkeypatch.setattr(announcing, "emit_event", lambda event, _, payload: events.append((event, payload)))
+    announcing.announce_failure(str(tmp_path), "why")
+    assert events == [("idtrail.run.failed", {"problems": ["why"]})]

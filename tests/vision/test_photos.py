@@ -92,8 +92,17 @@ def test_a_host_that_is_down_or_refuses_everything_is_left_alone(services, cache
     services.faults.inject("503", after=1, times=None)
     with pytest.raises(ServiceError, match="could not be reached"):
         fetch(range(1, 9), attempts=2)
-    assert len(media_requests(services)) == 25 + 1 + 3 * 2
+    assert len(media_requests(services)) == 25 + 1 + (3 + 1) * 2
     assert {n for n, fault in faults(cache).items() if fault is None} == {1}
+
+
+def test_a_run_of_bad_photos_is_not_blamed_on_a_host_that_answers(services, cache, fetch):
+    fetch([1])
+    for number in (2, 3, 4):
+        services.faults.inject("503", path=f"/photos/{number}/", times=None)
+    fetch([2, 3, 4, *range(100, 160), 5], attempts=1)
+    assert {n for n, fault in faults(cache).items() if fault != "missing"} == {1, 5}
+    assert len(faults(cache)) == 65
 
 
 def test_bytes_are_held_to_the_hourly_rate_and_to_the_days_allowance_across_runs(cache, fetch, monkeypatch):

@@ -170,6 +170,20 @@ def test_unusable_photos_are_counted_and_withdrawn_ones_erased(scored, services)
     assert [f"/photos/{n}/".encode() in kept for n in (10, 20, 30)] == [False, False, True]
 
 
+def test_scores_outlast_a_lost_cache(scored, services):
+    before = table(scored, "scores")
+    shutil.rmtree(scored / "cache")
+    photo_study(scored, services, STATES, scoring=f"{SMALL}photos_per_run = 5\n")
+    assert command("-w", scored, "score").exit_code == 0
+    assert table(scored, "scores").equals(before)
+
+
+def test_scores_for_other_states_do_not_reach_a_fit(scored, services):
+    photo_study(scored, services, [*STATES, "Simulata nova"], scoring="enabled = false\n")
+    idtrail.publish(scored)
+    assert table(scored, "study_scores").is_empty()
+
+
 def test_training_waits_for_the_photos_and_an_outage_loses_none(fresh, services):
     assert score(fresh, offline=True) == "Photos: 0 in use. Skipped: 72 not fetched yet."
     assert media_requests(services) == []
