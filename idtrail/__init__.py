@@ -11,13 +11,17 @@ from idtrail.lazy import lazy_names
 if TYPE_CHECKING:
     from idtrail.flows.launch import run
     from idtrail.steps.citing import cite
+    from idtrail.steps.forgetting import forget
     from idtrail.steps.importing import import_files
     from idtrail.steps.outputs import export, report, review
+    from idtrail.steps.pinning import pin
     from idtrail.steps.publishing import publish
     from idtrail.steps.pulling import pull
     from idtrail.steps.querying import query
+    from idtrail.steps.rebuilding import rebuild
     from idtrail.steps.refitting import refit
     from idtrail.steps.scoring import score
+    from idtrail.store.pins import list_pins
     from idtrail.workspace import Workspace
 
 __all__ = [
@@ -25,10 +29,14 @@ __all__ = [
     "Workspace",
     "cite",
     "export",
+    "forget",
     "import_files",
+    "list_pins",
+    "pin",
     "publish",
     "pull",
     "query",
+    "rebuild",
     "refit",
     "report",
     "review",
@@ -43,6 +51,10 @@ _HOMES = {
     "report": "steps.outputs",
     "review": "steps.outputs",
     "import_files": "steps.importing",
+    "forget": "steps.forgetting",
+    "list_pins": "store.pins",
+    "pin": "steps.pinning",
+    "rebuild": "steps.rebuilding",
     "publish": "steps.publishing",
     "pull": "steps.pulling",
     "query": "steps.querying",

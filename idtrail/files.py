@@ -19,8 +19,8 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def move_durably(source: Path, target: Path) -> None:
-    """Rename a file or a flat folder such that a power cut leaves it whole, or not there at all."""
-    for part in [*source.iterdir(), source] if source.is_dir() else [source]:
+    """Rename a file or a folder such that a power cut leaves it whole, or not there at all."""
+    for part in [*source.rglob("*"), source] if source.is_dir() else [source]:
         _flush(part)
     target.parent.mkdir(parents=True, exist_ok=True)
     source.replace(target)

@@ -1,6 +1,7 @@
 """A workspace: the folder that holds settings, stored facts, fits and the published database."""
 
 import errno
+import logging
 import os
 import re
 import secrets
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
     from idtrail.settings import Settings
 
 SETTINGS_FILE = "idtrail.toml"
+
+type Job = Literal["commit", "import", "pull", "publish", "run", "score", "serve"]
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,14 @@ class Workspace:
         return self.root / "fits"
 
     @property
+    def pins(self) -> Path:
+        return self.root / "pins"
+
+    @property
+    def report_path(self) -> Path:
+        return self.root / "report" / "index.html"
+
+    @property
     def cache(self) -> Path:
         return self.root / "cache"
 
@@ -128,9 +139,21 @@ class Workspace:
             raise WorkspaceError(f"{path} is missing, so observers could not be recognised. Restore it from a copy.")
         return path.read_bytes()
 
-    def lock(self, job: Literal["commit", "pull", "publish", "run", "serve"]) -> FileLock:
+    def lock(self, job: Job) -> FileLock:
         """A lock that dies with its process. Only `commit` guards data; the rest stop work being doubled."""
         return FileLock(self.store / "locks" / job)
+
+    @contextmanager
+    def waiting_for(self, job: Job) -> Iterator[None]:
+        """Hold a lock, saying so if it has to be waited for."""
+        lock = self.lock(job)
+        try:
+            held = lock.acquire(blocking=False)
+        except Timeout:
+            logging.getLogger("idtrail").info("Waiting for the %s that is under way.", job)
+            held = lock.acquire()
+        with held:
+            yield
 
     @contextmanager
     def committing(self) -> Iterator[Manifest]:
@@ -140,10 +163,18 @@ class Workspace:
             manifest = self.manifest()
             yield manifest
             write_manifest(manifest, self.store / "manifest.json")
-            for abandoned in self.store.glob(".*.partial.*"):
-                abandoned.unlink()
-            _keep_only(self.batches, {batch.file for batch in manifest.batches})
-            _keep_only(self.fits, {fit.fit_id for fit in manifest.fits})
+            self._sweep(manifest)
+
+    def sweep(self) -> None:
+        """Remove what a commit superseded, if it was killed before it could."""
+        with self.lock("commit"):
+            self._sweep(self.manifest())
+
+    def _sweep(self, manifest: Manifest) -> None:
+        for abandoned in self.store.glob(".*.partial.*"):
+            abandoned.unlink()
+        _keep_only(self.batches, {batch.file for batch in manifest.batches})
+        _keep_only(self.fits, {fit.fit_id for fit in manifest.fits})
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:

@@ -15,13 +15,16 @@ from idtrail.ingest import reports, score_layouts, verdicts
 from idtrail.ingest.gbif import files as gbif
 from idtrail.ingest.inaturalist import exports, site_export
 from idtrail.ingest.inaturalist.json_files import fetch_time, read_json
-from idtrail.ingest.intake import Intake
+from idtrail.ingest.intake import ERASED, Intake
 from idtrail.ingest.json_stream import is_json
 from idtrail.ingest.own_tables import saved_at
 from idtrail.ingest.scores import Classifier, read_scores
 from idtrail.progress import progress
+from idtrail.store.erasure import Erasure
 from idtrail.store.kind import Kind
+from idtrail.store.kinds import TOMBSTONES
 from idtrail.store.pseudonyms import Pseudonyms
+from idtrail.store.tombstones import Tombstones
 from idtrail.store.transaction import Transaction
 from idtrail.tabular.source import ZIP, Source, is_clutter
 from idtrail.tabular.tables import is_workbook, open_table
@@ -77,6 +80,7 @@ def read_unit(
     classifier: Classifier,
     source_id: str,
     transaction: Transaction,
+    tombstones: Tombstones,
     published: verdicts.Published,
 ) -> Intake:
     """Stage what it holds, with the account of its rows."""
@@ -84,17 +88,19 @@ def read_unit(
     def store(kind: Kind, rows: pl.DataFrame) -> None:
         transaction.add(kind, rows.with_columns(is_imported=True) if "is_imported" in kind.columns else rows)
 
+    erasure = Erasure(tombstones) if tombstones else None
     pseudonyms = Pseudonyms(transaction.workspace.pseudonym_key())
     with progress(f"Reading {unit.path.name}", unit="rows") as advance:
-        intake = Intake(unit.path.name, source_id, pseudonyms, store, advance, doi=unit.doi)
+        intake = Intake(unit.path.name, source_id, pseudonyms, store, advance, doi=unit.doi, erasure=erasure)
         if parts := site_export.find_parts(unit.files):
             site_export.read_site_export(parts, intake, transaction.scratch)
         else:
             _read_file(unit.files[0], import_as, classifier, published, intake)
-    if intake.rejected and not intake.rows_kept:
+    if intake.rejected and not intake.rows_kept and ERASED not in intake.rejected:
         [(reason, _)] = intake.rejected.most_common(1)
         raise InputError(f"{unit.files[0]} has no usable row. The commonest fault is that a row {reason}.")
     intake.close()
+    transaction.add(TOMBSTONES, tombstones.take_new())
     return intake
 
 

@@ -7,10 +7,13 @@ from datetime import UTC, datetime
 
 import polars as pl
 
+from idtrail.store.erasure import Erasure
 from idtrail.store.kind import Kind
 from idtrail.store.kinds import REJECTED_ROWS, SOURCES
 from idtrail.store.pseudonyms import Pseudonyms
 from idtrail.tabular.tables import ROW, Table
+
+ERASED = "is of an observer who has been erased"
 
 
 @dataclass
@@ -22,17 +25,21 @@ class Intake:
     advance: Callable[[int], None]
     format: str = ""
     doi: str | None = None
+    # Who is to be refused. A pull has none here, since its mirror sees to that.
+    erasure: Erasure | None = None
     rows_kept: int = 0
     rejected: Counter[str] = field(default_factory=Counter)
 
     def keep(self, kind: Kind, rows: pl.DataFrame, from_rows: int | None = None) -> None:
         """`from_rows` is how many of the file's rows they were made from, if not one each."""
+        rows = self._without_erased(rows)
         self.rows_kept += from_rows or len(rows)
         self.advance(from_rows or len(rows))
-        self.store(kind, rows)
+        self.store(kind, self.erasure(rows) if self.erasure else rows)
 
     def sift(self, rows: pl.DataFrame, faults: Mapping[str, pl.Expr], stated_id: pl.Expr) -> pl.DataFrame:
         """The rows that have none of the faults. The others are rejected for the first that they have."""
+        rows = self._without_erased(rows)
         reason = pl.coalesce(pl.when(fault).then(pl.lit(reason)) for reason, fault in faults.items())
         is_faulty = rows.select(pl.any_horizontal(faults.values()).fill_null(False)).to_series()
         if not is_faulty.any():
@@ -45,6 +52,7 @@ class Intake:
         self.rejected.update(rows["reason"])
         if "stated_id" in rows:
             rows = rows.with_columns(pl.col("stated_id").cast(pl.String).str.extract(r"^(\d[\d.,eE+ -]{0,23})$"))
+            rows = self.erasure(rows) if self.erasure else rows
         self.store(REJECTED_ROWS, rows.with_columns(source_id=pl.lit(self.source_id)))
 
     def reject_malformed(self, table: Table) -> None:
@@ -62,6 +70,15 @@ class Intake:
             "doi": self.doi,
         }
         self.store(SOURCES, pl.DataFrame([account]))
+
+    def _without_erased(self, rows: pl.DataFrame) -> pl.DataFrame:
+        if not self.erasure:
+            return rows
+        self.erasure.tombstones.learn(rows)
+        if (is_theirs := self.erasure.is_theirs(rows)).any():
+            numbers = rows[ROW] if ROW in rows else pl.repeat(None, len(rows), dtype=pl.Int64, eager=True)
+            self.reject(pl.DataFrame({"row_number": numbers.filter(is_theirs)}).with_columns(reason=pl.lit(ERASED)))
+        return rows.filter(~is_theirs)
 
 
 def unreadable(cell: str, value: str) -> pl.Expr:

@@ -27,6 +27,9 @@ class Listing:
     def observation_ids(self) -> set[int]:
         return set(self._mirror.query(f"select observation_id from {self.sql} where observation_id > 0").to_series())
 
+    def erased_count(self) -> int:
+        return int(self._mirror.query(f"select count(*) from {self.sql} where item_id < 0").item())
+
     def put(self, items: pl.DataFrame, *, is_listed: bool = True) -> None:
         self._mirror.keep(LISTINGS, items.with_columns(scope=pl.lit(self.scope), is_listed=is_listed))
 
@@ -37,6 +40,11 @@ class HeldListing(Listing):
     def __init__(self, mirror: Mirror, scope: str) -> None:
         super().__init__(mirror, scope)
         self.items: dict[int, int | None] = dict(mirror.query(f"from {self.sql}").iter_rows())
+        # Erased records are listed under sealed ids. They are opened in memory only, and sealed again when put.
+        unseal = mirror.tombstones.unseal
+        for sealed in [item for item in self.items if item < 0]:
+            wanted = self.items.pop(sealed)
+            self.items[unseal(sealed)] = wanted and unseal(wanted)
 
     def __len__(self) -> int:
         return len(self.items)

@@ -10,10 +10,12 @@ import duckdb
 import msgspec
 import polars as pl
 
+from idtrail.store.erasure import Erasure
 from idtrail.store.kind import TIME, Kind
-from idtrail.store.kinds import LOOKUPS
+from idtrail.store.kinds import LOOKUPS, TOMBSTONES
 from idtrail.store.pseudonyms import Pseudonyms
 from idtrail.store.reading import define_views, newest, reading
+from idtrail.store.tombstones import Tombstones
 from idtrail.store.transaction import Transaction, transaction
 from idtrail.workspace import Workspace
 
@@ -31,6 +33,8 @@ class Mirror:
     def __init__(self, staged: Transaction, db: duckdb.DuckDBPyConnection) -> None:
         self.scratch = staged.scratch
         self.pseudonyms = Pseudonyms(staged.workspace.pseudonym_key())
+        self.tombstones = Tombstones(staged.workspace)
+        self._erasure = Erasure(self.tombstones)
         self.stored: Counter[str] = Counter()
         self._staged = staged
         self._db = db
@@ -54,12 +58,17 @@ class Mirror:
         self.keep(LOOKUPS, pl.DataFrame({"question": [question], "answer": [self._answers[question]]}))
 
     def keep(self, kind: Kind, rows: pl.DataFrame) -> None:
-        """Hold rows for the next checkpoint, as fetched now."""
+        """Hold rows for the next checkpoint, as fetched now. Those of erased people go no further."""
         if rows.is_empty():
             return
         stamps = {"fetched_at": pl.lit(datetime.now(UTC), TIME), "is_imported": pl.lit(False)}
         rows = rows.with_columns(stamp.alias(name) for name, stamp in stamps.items() if name in kind.columns)
-        self._waiting.setdefault(kind.name, (kind, []))[1].append(kind.conform(rows))
+        rows = kind.conform(rows)
+        if self.tombstones:
+            self.tombstones.learn(rows)
+            rows = self._erasure(rows)
+        if len(rows):
+            self._waiting.setdefault(kind.name, (kind, []))[1].append(rows)
 
     def query(self, sql: str, **tables: pl.DataFrame) -> pl.DataFrame:
         """Query the `stored_<kind>` views as of the last checkpoint, and any frames given by name."""
@@ -74,8 +83,10 @@ class Mirror:
     def checkpoint(self) -> None:
         """Commit the new rows together with the cursors. With neither, nothing is written."""
         fresh = [(kind, self._unseen(kind, pl.concat(frames))) for kind, frames in self._waiting.values()]
+        fresh.append((TOMBSTONES, self.tombstones.take_new()))
         self._waiting = {}
         cursors = {name: msgspec.json.decode(msgspec.json.encode(cursor)) for name, cursor in self._cursors.items()}
+        cursors = self._erasure.of_cursors(cursors)
         moved = {name: cursor for name, cursor in cursors.items() if cursor != self._saved_cursors.get(name, {})}
         if not moved and all(rows.is_empty() for _, rows in fresh):
             return

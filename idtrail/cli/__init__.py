@@ -10,10 +10,13 @@ from idtrail.cli.demo import demo
 from idtrail.cli.deployments import deployments
 from idtrail.cli.export import export
 from idtrail.cli.fit import fit
+from idtrail.cli.forget import forget
 from idtrail.cli.import_ import import_
 from idtrail.cli.init import init
 from idtrail.cli.options import workspace_option
+from idtrail.cli.pin import pin
 from idtrail.cli.query import query
+from idtrail.cli.rebuild import rebuild
 from idtrail.cli.report import report
 from idtrail.cli.review import review
 from idtrail.cli.run import run
@@ -55,9 +58,12 @@ class _Echo(logging.Handler):
         demo,
         deployments,
         fit,
+        forget,
         import_,
         init,
+        pin,
         query,
+        rebuild,
         run,
         score,
         serve,

@@ -10,6 +10,7 @@ import polars as pl
 
 from idtrail import modeling
 from idtrail.steps.gates import gain_over_counts
+from idtrail.store.fit_folders import read_document, read_table
 from idtrail.store.results import RESULTS
 
 
@@ -29,6 +30,20 @@ class FitJob:
     datasets: pl.DataFrame
     is_retry: bool = False
 
+    @classmethod
+    def from_folder(cls, folder: Path) -> "FitJob":
+        """The job that made a fit, less the records that have been erased since."""
+        inputs = read_document(folder, "inputs")
+        return cls(
+            modeling.ModelSpec(**read_document(folder, "summary")["spec"]),
+            read_table(folder, "records").drop_nulls("record_id"),
+            read_table(folder, "borrowed") if (folder / "borrowed.parquet").exists() else None,
+            read_table(folder, "cells") if (folder / "cells.parquet").exists() else pl.DataFrame(),
+            inputs["experience_cap"],
+            read_table(folder, "datasets"),
+            inputs["is_retry"],
+        )
+
     def safer(self) -> "FitJob":
         """The same with NUTS, another seed and twice the draws."""
         return replace(self, spec=replace(self.spec, seed=self.spec.seed + 1, draws=2 * self.spec.draws), is_retry=True)
@@ -38,7 +53,8 @@ class FitJob:
         with tempfile.TemporaryDirectory() as folder:
             fit.write(Path(folder))
             files = {file.name: file.read_bytes() for file in Path(folder).iterdir()}
-        for name, table in (self._results(fit) | {"records": self.records, "borrowed": self.borrowed}).items():
+        given = {"records": self.records, "borrowed": self.borrowed, "cells": self.grid if len(self.grid) else None}
+        for name, table in (self._results(fit) | given).items():
             if table is not None:
                 table.write_parquet(content := io.BytesIO())
                 files[f"{name}.parquet"] = content.getvalue()

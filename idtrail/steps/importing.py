@@ -14,6 +14,7 @@ from idtrail.steps.publishing import commit_and_publish
 from idtrail.steps.querying import query
 from idtrail.store.kinds import SOURCES
 from idtrail.store.reading import read_stored
+from idtrail.store.tombstones import Tombstones
 from idtrail.store.transaction import transaction
 from idtrail.workspace import SETTINGS_FILE, Workspace, example_settings
 
@@ -51,9 +52,9 @@ def import_files(
     files = [Path(paths)] if isinstance(paths, str | Path) else [Path(path) for path in paths]
     with _opened_or_made(workspace) as opened:
         input_files(opened)
-        with transaction(opened) as staged:
+        with opened.waiting_for("import"), transaction(opened) as staged:
             known = set(read_stored(opened, SOURCES).collect()["source_id"])
-            results = []
+            results, tombstones = [], Tombstones(opened)
             for unit in [unit for path in files for unit in find_units(path)]:
                 checksum = source_id(unit, import_as, stated)
                 if checksum in known:
@@ -61,7 +62,13 @@ def import_files(
                     continue
                 known.add(checksum)
                 intake = read_unit(
-                    unit, import_as, stated, checksum, staged, lambda sql, params: query(sql, opened, params)
+                    unit,
+                    import_as,
+                    stated,
+                    checksum,
+                    staged,
+                    tombstones,
+                    lambda sql, params: query(sql, opened, params),
                 )
                 results.append(Imported(unit.path, intake.format, intake.rows_kept, dict(intake.rejected)))
             commit_and_publish(staged)

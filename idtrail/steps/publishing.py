@@ -2,6 +2,7 @@
 
 import shutil
 import uuid
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -10,10 +11,12 @@ import polars as pl
 
 from idtrail.database import literal
 from idtrail.digest import digest
+from idtrail.errors import IdtrailError
 from idtrail.files import move_durably
-from idtrail.progress import progress
+from idtrail.progress import log, progress
 from idtrail.sql import Build, sql_version, step_count
 from idtrail.steps.link_inputs import LinkInputs, input_files
+from idtrail.steps.redacting import Redaction, owes_erasure, redacting
 from idtrail.steps.status import RegionStatus, read_status, status_table
 from idtrail.store.compaction import compact
 from idtrail.store.kinds import CHANGES
@@ -47,49 +50,84 @@ def commit_and_publish(staged: Transaction, final_status: list[RegionStatus] | N
     workspace = staged.workspace
     with workspace.lock("publish"):
         _finish_swap(workspace)
-        manifest = staged.preview()
-        has_database = workspace.own_database_path.exists()
-        linked_from = _link_fingerprint(workspace, manifest.revision) if final_status is None else manifest.linked_from
-        must_link = not has_database or linked_from != manifest.linked_from
-        published = published_fits(workspace, manifest)
-        status = final_status or read_status(workspace)
-        fit_rows = sum(batch.rows for batch in manifest.batches if batch.kind == "fits")
-        fitted_from = digest([published, fit_rows, [(row.fit_id, row.stale_reason) for row in status if row.fit_id]])
-        has_news = must_link or fitted_from != manifest.fitted_from
-        if not has_news and not final_status:
-            return False
+        workspace.sweep()
+        with ExitStack() as stack:
+            is_due = final_status is None and _may_need_redaction(workspace, staged.preview())
+            redaction = stack.enter_context(redacting(staged)) if is_due else None
+            has_news = _build_and_commit(staged, final_status, redaction)
+        if has_news or final_status:
+            compact(workspace)
+    if redaction and redaction.has_rewritten and workspace.report_path.exists():
+        _write_report_again(workspace)
+    return has_news
 
-        built = staged.scratch / "built.duckdb"
-        if not must_link:
-            shutil.copyfile(workspace.own_database_path, built)
-        with reading(workspace, manifest, staged.scratch) as db:
-            build, inputs = Build(db, built), LinkInputs(workspace, db, staged.scratch)
-            changes = _link(build, inputs, db, staged, manifest) if must_link else 0
-            inputs.define("region_status", status_table(status))
-            if has_news:
-                inputs.define_fits(published)
-                build.run("fits", lambda _: None)
-            build.run("status", lambda _: None)
-            build.close()
 
-        database_id = uuid.uuid4().hex
-        move_durably(built, _pending(workspace, database_id))
-        try:
-            # Copied now, so that a full disk is met before anything has changed.
-            copy = Path(shutil.copy2(_pending(workspace, database_id), staged.scratch / "copy.duckdb"))
-            with staged.committing() as latest:
-                latest.database_id, latest.linked_from, latest.fitted_from = (
-                    database_id,
-                    linked_from,
-                    fitted_from,
-                )
-                latest.refreshes += bool(changes)
-        except BaseException:
-            _finish_swap(workspace)
-            raise
-        _finish_swap(workspace, copy)
-        compact(workspace)
-        return has_news
+def _may_need_redaction(workspace: Workspace, manifest: Manifest) -> bool:
+    is_new = _link_fingerprint(workspace, manifest.revision) != manifest.linked_from
+    return is_new or manifest.is_redaction_put_off or owes_erasure(manifest)
+
+
+def _write_report_again(workspace: Workspace) -> None:
+    # The report publishes first, so it cannot be imported before this module is.
+    from idtrail.steps.outputs import report
+
+    try:
+        report(workspace)
+    except IdtrailError as error:
+        log.warning("The report could not be written again. %s", error)
+
+
+def _build_and_commit(
+    staged: Transaction, final_status: list[RegionStatus] | None, redaction: Redaction | None
+) -> bool:
+    workspace = staged.workspace
+    manifest = staged.preview()
+    has_database = workspace.own_database_path.exists()
+    linked_from = _link_fingerprint(workspace, manifest.revision) if final_status is None else manifest.linked_from
+    # A database keeps deleted rows in its free blocks, so after a redaction it is built from nothing.
+    is_redacted = bool(redaction and (redaction.has_rewritten or redaction.erasure))
+    must_link = not has_database or linked_from != manifest.linked_from or is_redacted
+    published = published_fits(workspace, manifest)
+    status = final_status or read_status(workspace)
+    fit_rows = sum(batch.rows for batch in manifest.batches if batch.kind == "fits")
+    fitted_from = digest([published, fit_rows, [(row.fit_id, row.stale_reason) for row in status if row.fit_id]])
+    has_news = must_link or fitted_from != manifest.fitted_from
+    if not has_news and not final_status:
+        return False
+
+    built, database_id = staged.scratch / "built.duckdb", uuid.uuid4().hex
+    if not must_link:
+        shutil.copyfile(workspace.own_database_path, built)
+    with reading(workspace, manifest, staged.scratch) as db:
+        build, inputs = Build(db, built), LinkInputs(workspace, db, staged.scratch)
+        erased = redaction.record_ids if redaction else ()
+        inputs.define("erased_records", [(each,) for each in erased], record_id=pl.String)
+        changes = _link(build, inputs, db, staged, manifest) if must_link else 0
+        inputs.define("region_status", status_table(status).with_columns(snapshot_id=pl.lit(database_id)))
+        if has_news:
+            inputs.define_fits(published)
+            build.run("fits", lambda _: None)
+        build.run("status", lambda _: None)
+        build.close()
+
+    move_durably(built, _pending(workspace, database_id))
+    try:
+        # Copied now, so that a full disk is met before anything has changed.
+        copy = Path(shutil.copy2(_pending(workspace, database_id), staged.scratch / "copy.duckdb"))
+        with staged.committing() as latest:
+            latest.database_id, latest.linked_from, latest.fitted_from = (
+                database_id,
+                linked_from,
+                fitted_from,
+            )
+            latest.refreshes += bool(changes)
+            if redaction:
+                redaction.note(latest)
+    except BaseException:
+        _finish_swap(workspace)
+        raise
+    _finish_swap(workspace, copy)
+    return has_news
 
 
 def published_fits(workspace: Workspace, manifest: Manifest) -> list[Attempt]:

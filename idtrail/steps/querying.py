@@ -1,5 +1,6 @@
 """Querying the published tables through idtrail's own copy, which no analyst's connection can lock."""
 
+import glob
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ import duckdb
 
 from idtrail.database import connect, literal
 from idtrail.errors import InputError, WorkspaceError
+from idtrail.store.pins import find_pin, pin_folder
 from idtrail.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -18,9 +20,11 @@ if TYPE_CHECKING:
 MEMORY_MB = 4_000
 
 
-def query(sql: str, workspace: Workspace | str | Path = ".", params: Sequence[object] = ()) -> "pl.DataFrame":
-    """Run a query on the published tables. `params` fill its `?` marks."""
-    with published_database(workspace) as db:
+def query(
+    sql: str, workspace: Workspace | str | Path = ".", params: Sequence[object] = (), *, pin: str | None = None
+) -> "pl.DataFrame":
+    """Run a query on the published tables, or on a pin's. `params` fill its `?` marks."""
+    with published_database(workspace, pin) as db:
         return cast("pl.DataFrame", rows_of(db, sql, params).pl())
 
 
@@ -32,13 +36,21 @@ def rows_of(db: duckdb.DuckDBPyConnection, sql: str, params: Sequence[object] = 
 
 
 @contextmanager
-def published_database(workspace: Workspace | str | Path) -> Iterator[duckdb.DuckDBPyConnection]:
+def published_database(
+    workspace: Workspace | str | Path, pin: str | None = None
+) -> Iterator[duckdb.DuckDBPyConnection]:
     """A read-only connection. Faults in the SQL that the block runs become an `InputError`."""
     workspace = Workspace.open(workspace)
-    if not workspace.own_database_path.exists():
+    if pin is not None:
+        find_pin(workspace, pin)
+    elif not workspace.own_database_path.exists():
         raise WorkspaceError(f"{workspace.root} has no database yet. Use `idtrail run` or `idtrail import` first.")
     with tempfile.TemporaryDirectory() as scratch, connect(Path(scratch), MEMORY_MB) as db:
-        db.execute(f"attach {literal(workspace.own_database_path)} as idtrail (read_only); use idtrail")
+        if pin is None:
+            db.execute(f"attach {literal(workspace.own_database_path)} as idtrail (read_only); use idtrail")
+        else:
+            for table in (pin_folder(workspace, pin) / "tables").glob("*.parquet"):
+                db.read_parquet(glob.escape(str(table)), hive_partitioning=False).create_view(table.stem)
         db.execute("set preserve_insertion_order = true")
         try:
             yield db

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, get_args
 import msgspec
 
 from idtrail.store.journal import Journal, RegionNotes
-from idtrail.store.manifest import Attempt
+from idtrail.store.manifest import Attempt, Manifest
 from idtrail.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -54,6 +54,7 @@ class RegionStatus(msgspec.Struct, frozen=True, kw_only=True):
     last_run: str | None
     last_run_at: datetime | None
     running_since: datetime | None
+    snapshot_id: str | None
 
     @property
     def data_age_hours(self) -> float | None:
@@ -68,8 +69,8 @@ def read_status(workspace: Workspace | str | Path = ".", journal: Journal | None
     """A row for each study and region."""
     workspace = Workspace.open(workspace)
     journal = journal or _live_journal(workspace)
-    fits, now = workspace.manifest().good_fits(), datetime.now(UTC)
-    return [_row(workspace, journal, *key, fits.get(key), now) for key in workspace.study_regions()]
+    manifest, now = workspace.manifest(), datetime.now(UTC)
+    return [_row(workspace, journal, manifest, *key, now) for key in workspace.study_regions()]
 
 
 def status_table(rows: list[RegionStatus]) -> "pl.DataFrame":
@@ -95,10 +96,10 @@ def _live_journal(workspace: Workspace) -> Journal:
 
 
 def _row(
-    workspace: Workspace, journal: Journal, study: str, region: str, fit: Attempt | None, now: datetime
+    workspace: Workspace, journal: Journal, manifest: Manifest, study: str, region: str, now: datetime
 ) -> RegionStatus:
     notes, run = journal.of(study, region), journal.last_run
-    refit = notes.refit
+    refit, fit = notes.refit, manifest.good_fits().get((study, region))
     unfitted = _UNFITTED[refit.status].format(refit.detail) if refit and refit.status in _UNFITTED else None
     # Too few records for a first fit is a finding. For a later one, it is a loss.
     is_setback = refit and (refit.status == "failed" or (fit and refit.status == "too few records"))
@@ -123,6 +124,7 @@ def _row(
         last_run=run.outcome if run else None,
         last_run_at=run.started_at if run else None,
         running_since=journal.running_since,
+        snapshot_id=manifest.database_id,
         **(_figures(workspace, fit) if fit else {}),
     )
 

@@ -253,6 +253,9 @@ CHANGES = Kind(
     is_linked=False,
 )
 
+# The keyed marks that erased people and their records leave.
+TOMBSTONES = Kind("tombstones", columns={"space": pl.String, "mark": pl.Int64})
+
 KINDS = {
     kind.name: kind
     for kind in (
@@ -270,6 +273,7 @@ KINDS = {
         SOURCES,
         REJECTED_ROWS,
         CHANGES,
+        TOMBSTONES,
         *HISTORY,
     )
 }

@@ -53,6 +53,9 @@ class Manifest(msgspec.Struct):
     linked_from: str | None = None
     fitted_from: str | None = None
     refreshes: int = 0
+    # How many tombstones there were at the last redaction, and whether a pull has since kept one from being made.
+    applied_tombstones: int = 0
+    is_redaction_put_off: bool = False
 
     def last_attempt(self, study: str, region: str) -> Attempt | None:
         return next((each for each in self.attempts if (each.study, each.region) == (study, region)), None)

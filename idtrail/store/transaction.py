@@ -32,6 +32,7 @@ class Transaction:
         self.scratch = scratch
         self._waiting: defaultdict[str, list[pl.DataFrame]] = defaultdict(list)
         self._staged: list[Batch] = []
+        self._replaced: set[Batch] = set()
 
     def add(self, kind: Kind, rows: pl.DataFrame) -> None:
         if rows.is_empty():
@@ -49,10 +50,17 @@ class Transaction:
         if rows:
             self._staged.append(Batch(kind.name, path.name, rows))
 
+    def replace(self, batch: Batch, path: Path, rows: int) -> None:
+        """Put a file in the place of a batch that `preview` named, whether that is committed or staged."""
+        self._replaced.add(batch)
+        self._staged = [each for each in self._staged if each.file != Path(batch.file).name]
+        self.add_file(KINDS[batch.kind], path, rows)
+
     def preview(self) -> Manifest:
         """The manifest as it would be after a commit now, with staged batches named by their whole path."""
         self._write_waiting()
         manifest = self.workspace.manifest()
+        manifest.batches = self._kept(manifest)
         manifest.batches += [Batch(each.kind, str(self.scratch / each.file), each.rows) for each in self._staged]
         manifest.revision += self._has_news()
         return manifest
@@ -64,10 +72,13 @@ class Transaction:
         with self.workspace.committing() as manifest:
             for batch in self._staged:
                 move_durably(self.scratch / batch.file, self.workspace.batches / batch.file)
-            manifest.batches += self._staged
+            manifest.batches = self._kept(manifest) + self._staged
             manifest.revision += is_news and self._has_news()
             self._staged = []
             yield manifest
+
+    def _kept(self, manifest: Manifest) -> list[Batch]:
+        return [batch for batch in manifest.batches if batch not in self._replaced]
 
     def _has_news(self) -> bool:
         return any(KINDS[batch.kind].is_linked for batch in self._staged)

@@ -22,6 +22,7 @@ from idtrail.ingest.scopes import Scope
 from idtrail.progress import progress
 from idtrail.settings import Settings
 from idtrail.store.kinds import INATURALIST_DATASET, OCCURRENCES
+from idtrail.store.tombstones import among
 from idtrail.tabular.cells import Calendar
 from idtrail.tabular.source import Source
 from idtrail.tabular.tables import open_table
@@ -65,6 +66,7 @@ class GbifFeed:
         self._cursor = mirror.cursor(self.listing.scope, _Cursor)
         self.expected = 0
         self._seen: list[pl.DataFrame] = []
+        self._days_seen: set[date | None] = set()
 
     def survey(self) -> None:
         """Ask how many records there are, before anything is stored."""
@@ -107,7 +109,9 @@ class GbifFeed:
             return bool(recent) and self._walk(latest - DAY, recent)
         later = search.count(self._client, replace(self._query, interpreted_since=latest + DAY))
         held = self._mirror.query(f"select count(*) from {self._held} where updated_at >= '{latest - DAY}'").item()
-        if recent > later and held not in (recent, recent - later):
+        # When GBIF interpreted an erased record is not kept, so any of those may be among the recent.
+        erased = self.listing.erased_count()
+        if recent > later and not any(held <= count <= held + erased for count in (recent, recent - later)):
             return self._walk(latest - DAY, recent)
         return bool(later) and self._walk(latest + DAY, later)
 
@@ -136,7 +140,8 @@ class GbifFeed:
             self._guard.check(self.name, held, now)
             self.listing.put(unseen, is_listed=False)
             self._mirror.checkpoint()
-        cursor.latest = self._mirror.query(f"select max(updated_at)::date from {self._held}").item()
+        self._days_seen.add(self._mirror.query(f"select max(updated_at)::date from {self._held}").item())
+        cursor.latest = max(filter(None, self._days_seen), default=None)
         cursor.walked_on = self._client.time.date()
         return is_whole
 
@@ -192,6 +197,10 @@ class GbifFeed:
     def _keep(self, terms: pl.DataFrame, intake: Intake) -> None:
         rows = occurrence_rows(terms, intake, Calendar(intake.name), self._query.checklist_key)
         intake.keep(OCCURRENCES, rows)
+        tombstones = self._mirror.tombstones
+        erased = rows.filter(among(rows["gbif_id"], tombstones.gbif_ids))
+        self._seen.append(pl.DataFrame({"item_id": [*map(tombstones.seal, erased["gbif_id"])]}, {"item_id": pl.Int64}))
+        self._days_seen.update(erased["updated_at"].dt.date())
         area = self.scope.area
         if self._is_target_group:
             rows = rows.clear()

@@ -73,7 +73,7 @@ class Histories:
 
     def refetch(self, ids: Collection[int]) -> None:
         """Fetch records by id. Those that do not come were deleted, for iNaturalist says nothing else."""
-        wanted = set(ids) - self.fresh
+        wanted = set(ids) - self.fresh - self.mirror.tombstones.own_observation_ids
         absent: set[int] = set()
         with progress("iNaturalist records by id", len(wanted)) as advance:
             for records, missing in self.api.by_id(wanted):

@@ -82,7 +82,7 @@ class Reconciliation:
         )
         changed: set[int] = set()
         for gained, lost in differences(ours.to_series(), partial(self._feed.newest_ids, {parameter: value})):
-            changed |= gained | lost
+            changed |= (gained | lost) - self._mirror.tombstones.own_observation_ids
             if len(changed) >= PAGE_SIZE:
                 self._feed.recheck(changed)
         self._feed.recheck(changed)

@@ -89,4 +89,8 @@ everything as (
     left join gone using (observation_id)
 )
 
-select refresh, refreshed_at, everything.* from everything cross join this_refresh
+-- An erased record is not even said to be gone.
+select refresh, refreshed_at, everything.*
+from everything
+anti join erased_records using (record_id)
+cross join this_refresh
