@@ -14,7 +14,7 @@ end;
 
 -- An end of Wilson's 95% interval for k in n: the lower for a side of -1, and the upper for 1.
 create or replace temp macro wilson(k, n, side) as
-    if(n = 0, null, greatest(0, least(1, (k + 1.920729 + side * 1.959964 * sqrt(k * (n - k) / nullif(n, 0) + 0.960365)) / (n + 3.841459))));
+    abs(round((k + 1.920729 + side * 1.959964 * sqrt(k * (n - k) / nullif(n, 0) + 0.960365)) / (n + 3.841459), 6));
 
 -- Where taxon a lies relative to taxon b. A lineage includes the taxon itself.
 create or replace temp macro relation(a, a_lineage, b, b_lineage) as case

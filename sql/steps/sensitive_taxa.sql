@@ -1,8 +1,14 @@
 -- The taxa on the centre's sensitive list, all that lie in them, and all that they were or became by a taxon change.
-with listed as (
+with names as (
+    select key, taxon_id < 0 as is_unknown from sensitive_list join taxon_names on key = lower(sensitive_list.name)
+),
+
+-- A misspelt species would protect nothing, so one that matches no taxon covers those that it nearly matches.
+listed as (
     select taxonomy.taxon_id, lifted_id, successor_ids
     from taxonomy
-    semi join sensitive_list on lower(taxonomy.name) = lower(sensitive_list.name)
+    semi join names on lower(name)[:2] = key[:2]
+        and (lower(name) = key or (is_unknown and contains(key, ' ') and damerau_levenshtein(lower(name), key) <= 2))
 ),
 
 -- Records are lifted to species, so a listed subspecies protects its whole species.
@@ -14,7 +20,7 @@ inside as (
     select taxon_id from (select taxon_id, unnest(lineage) as root_id from taxonomy) semi join roots using (root_id)
     union
     -- A name that is known without its lineage lies in the name that it starts with.
-    select taxon_id from taxonomy semi join sensitive_list on starts_with(lower(taxonomy.name), lower(sensitive_list.name) || ' ')
+    select taxon_id from taxonomy semi join names on lower(name)[:2] = key[:2] and starts_with(lower(name), key || ' ')
 )
 
 select taxon_id from inside

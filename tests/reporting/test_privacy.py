@@ -42,6 +42,7 @@ def sensitive(workspace, privacy):
         ("Larus vetus", [1, 2, 3, 4, 5]),
         ("Larus argentatus argenteus", [7]),
         ("Sterna", [8]),
+        ("Sterna hirunda", [8]),
     ],
 )
 def test_the_list_covers_reported_accepted_withdrawn_and_renamed_names(mixed, name, expected):
