@@ -10,6 +10,7 @@ from idtrail.lazy import lazy_names
 
 if TYPE_CHECKING:
     from idtrail.flows.launch import run
+    from idtrail.flows.serving import serve
     from idtrail.steps.citing import cite
     from idtrail.steps.forgetting import forget
     from idtrail.steps.importing import import_files
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from idtrail.steps.rebuilding import rebuild
     from idtrail.steps.refitting import refit
     from idtrail.steps.scoring import score
+    from idtrail.steps.status import read_status
     from idtrail.store.pins import list_pins
     from idtrail.workspace import Workspace
 
@@ -36,12 +38,14 @@ __all__ = [
     "publish",
     "pull",
     "query",
+    "read_status",
     "rebuild",
     "refit",
     "report",
     "review",
     "run",
     "score",
+    "serve",
 ]
 
 _HOMES = {
@@ -60,6 +64,8 @@ _HOMES = {
     "query": "steps.querying",
     "refit": "steps.refitting",
     "run": "flows.launch",
+    "read_status": "steps.status",
+    "serve": "flows.serving",
     "score": "steps.scoring",
 }
 

@@ -111,7 +111,11 @@ class Workspace:
     def manifest(self) -> Manifest:
         path = self.store / "manifest.json"
         if path.exists():
-            return read_manifest(path)
+            # A fit whose folder has been removed is as if never made, so that its region is due again.
+            manifest, held = read_manifest(path), {None, *(folder.name for folder in self.fits.glob("*"))}
+            manifest.fits = [fit for fit in manifest.fits if fit.fit_id in held]
+            manifest.attempts = [attempt for attempt in manifest.attempts if attempt.fit_id in held]
+            return manifest
         if any(self.batches.glob("*.parquet")):
             raise WorkspaceError(f"{path} is missing, though there are stored batches. Restore it from a copy.")
         return Manifest()

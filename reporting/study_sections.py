@@ -19,6 +19,12 @@ MOST_STATES = 12
 # States are shown in full until the page has this many, which keeps it under 5 MB.
 _STATES_IN_A_PAGE = 240
 _OPEN_REGIONS = 3
+# Where whole observers were held out too, that is the sterner test.
+_SCORES = """
+    from evaluations
+    qualify rank() over (partition by fit_id order by scheme != 'by observer') = 1
+    order by fit_id, log_loss nulls last, predictor
+"""
 
 
 @dataclass(frozen=True)
@@ -61,7 +67,7 @@ def study_sections(
         "fits": rows(db, "from fits where is_published"),
         "confusion": rows(db, "from confusion_probabilities order by experience"),
         "grid": public_grid(db, policy.reach_km, policy.grid_degrees),
-        "scores": rows(db, "from evaluations order by fit_id, log_loss nulls last, predictor"),
+        "scores": rows(db, _SCORES),
         "queue": queue_heads,
         "points": ask(db, "unusable_points"),
     }

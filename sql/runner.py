@@ -45,8 +45,9 @@ class Build:
     """Builds into `path`, on a connection that has the `stored_<kind>` views.
 
     The caller defines the inputs that are not stored facts before the stage that reads them: `studies`,
-    `study_states`, `study_regions`, `regions`, `sensitive_list` and `this_refresh` for "records";
-    `in_outline` and `sampled` for "studies"; and `published_fits` and the `results_*` views for "fits".
+    `study_states`, `study_regions`, `regions`, `sensitive_list`, `erased_records` and `this_refresh` for
+    "records"; `in_outline` and `sampled` for "studies"; `published_fits` and the `results_*` views for "fits";
+    and `region_status` for "fits" and "status".
     """
 
     def __init__(self, db: duckdb.DuckDBPyConnection, path: Path) -> None:

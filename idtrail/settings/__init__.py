@@ -51,8 +51,6 @@ class Settings(Section):
                     f'covariates.{name}: use letters, digits and "_", and none of '
                     f"{', '.join(sorted(RESERVED_NAMES))} or score_..."
                 )
-        if "all" in self.regions:
-            raise ValueError('regions.all: the tables of rates use "all" for the whole workspace; choose another name')
         for name, study in self.studies.items():
             for key in ("regions", "covariates"):
                 defined = getattr(self, key)

@@ -87,6 +87,7 @@ class Study(Section):
     min_age_days: float = Field(default=14, ge=0)
     grid_cells: int = Field(default=5_000, ge=0, le=1_000_000)
     grid_reach_km: float = Field(default=25, gt=0, le=1_000)
+    cross_validate: bool = False
     seed: int = Field(default=0, ge=0)
 
     @model_validator(mode="after")

@@ -27,6 +27,7 @@ class FitInputs:
     datasets: pl.DataFrame
     # The name and version of the classifier whose scores the records have.
     classifier: dict[str, str] | None = None
+    cross_validates: bool = False
 
     @property
     def description(self) -> dict[str, object]:
@@ -35,6 +36,7 @@ class FitInputs:
         return {name: xxhash.xxh3_128_hexdigest(table.write_csv().encode()) for name, table in tables.items()} | {
             "model": self.spec,
             "experience_cap": self.experience_cap,
+            "cross_validates": self.cross_validates,
             "scores": self.classifier,
             "engine": modeling.engine_version(),
         }
@@ -76,7 +78,9 @@ def fit_inputs(workspace: Workspace, name: str, region: str) -> FitInputs:
     datasets = records.group_by("dataset_key").len("records").sort("dataset_key")
     records = records.with_columns(observer_folds(records, study)).drop("observer", "dataset_key")
     records = with_scores(records, workspace, name, classifier)
-    return FitInputs(spec, records, _grid(workspace, name, region), study.experience_cap, datasets, classifier)
+    return FitInputs(
+        spec, records, _grid(workspace, name, region), study.experience_cap, datasets, classifier, study.cross_validate
+    )
 
 
 def borrowed_counts(workspace: Workspace, name: str, region: str, spec: modeling.ModelSpec) -> pl.DataFrame | None:

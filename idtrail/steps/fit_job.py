@@ -29,6 +29,7 @@ class FitJob:
     experience_cap: int
     datasets: pl.DataFrame
     is_retry: bool = False
+    cross_validates: bool = False
 
     @classmethod
     def from_folder(cls, folder: Path) -> "FitJob":
@@ -42,6 +43,7 @@ class FitJob:
             inputs["experience_cap"],
             read_table(folder, "datasets"),
             inputs["is_retry"],
+            inputs["cross_validates"],
         )
 
     def safer(self) -> "FitJob":
@@ -74,6 +76,10 @@ class FitJob:
             "datasets": self.datasets,
             "grid": pl.DataFrame(schema=RESULTS["grid"]),
         }
+        if self.cross_validates:
+            folds = self.records["fold"].alias("by observer")
+            refits = modeling.cross_validate(self.records, self.spec, folds, borrowed=self.borrowed)
+            results["evaluation"] = modeling.score(fit.forecasts, refits)
         if len(self.grid):
             shares = modeling.predict_shares(fit, self.grid)
             results["grid"] = shares.hstack(self.grid.select("longitude", "latitude")[shares["row"]])

@@ -96,7 +96,7 @@ def report(workspace: Workspace | str | Path = ".", *, since: datetime | None = 
             headline=status_text.headline(status),
             status=[dict(zip(status_text.HEADINGS, status_text.cells(row), strict=True)) for row in status],
         )
-    path = opened.root / "report" / "index.html"
+    path = opened.report_path
     path.parent.mkdir(exist_ok=True)
     with replacing(path) as partial:
         partial.write_text(page, encoding="utf-8")

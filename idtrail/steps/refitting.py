@@ -99,6 +99,7 @@ def _noted(workspace: Workspace, outcome: Refit) -> Refit:
     with workspace.noting() as journal:
         notes = journal.of(outcome.study, outcome.region)
         notes.refit, notes.checked_at = outcome, datetime.now(UTC)
+        notes.waiting_since = (notes.waiting_since or notes.checked_at) if outcome.status == "waiting" else None
     return outcome
 
 
@@ -115,7 +116,15 @@ def _excuse(workspace: Workspace, study: str, region: str) -> Refit | None:
 def _refit_if_due(workspace: Workspace, study: str, region: str, workers: Workers, force: bool) -> Refit:
     inputs = fit_inputs(workspace, study, region)
     borrowed = borrowed_counts(workspace, study, region, inputs.spec)
-    job = FitJob(inputs.spec, inputs.records, borrowed, inputs.grid, inputs.experience_cap, inputs.datasets)
+    job = FitJob(
+        inputs.spec,
+        inputs.records,
+        borrowed,
+        inputs.grid,
+        inputs.experience_cap,
+        inputs.datasets,
+        cross_validates=inputs.cross_validates,
+    )
     description = inputs.description
     settings = settings_digest(workspace.settings, study, region, description)
     planned = Attempt(study, region, inputs.fingerprint, settings, datetime.now(UTC))

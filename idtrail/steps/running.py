@@ -4,10 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 
-from filelock import Timeout
-
 from idtrail.errors import IdtrailError, explain
-from idtrail.progress import log
 from idtrail.steps.outcome import Run
 from idtrail.steps.publishing import publish_status
 from idtrail.steps.status import read_status
@@ -21,13 +18,7 @@ def running(workspace: Workspace, *, is_partial: bool = False) -> Iterator[Run]:
 
     A run that is only of some regions does not, by succeeding, hide how the last whole one went.
     """
-    lock = workspace.lock("run")
-    try:
-        held = lock.acquire(blocking=False)
-    except Timeout:
-        log.info("Waiting for the run that is under way.")
-        held = lock.acquire()
-    with held:
+    with workspace.waiting_for("run"):
         run, started = Run(), datetime.now(UTC)
         with workspace.noting() as journal:
             journal.note_kill()

@@ -6,7 +6,6 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import polars as pl
-from filelock import FileLock
 
 from idtrail.errors import IdtrailError
 from idtrail.ingest.budget import BudgetSpentError
@@ -53,7 +52,7 @@ def score(
         return Scored([reason])
     scored = Scored()
     try:
-        with FileLock(workspace.store / "locks" / "score"), photo_cache(workspace.cache) as cache:
+        with workspace.lock("score"), photo_cache(workspace.cache) as cache:
             _score(workspace, cache, executor, scored, offline=offline, retrain=retrain)
     except IdtrailError as error:
         scored.problems.append(str(error))

@@ -135,6 +135,8 @@ def _neglect(notes: RegionNotes, now: datetime, overdue_hours: float) -> str | N
     for what, time in (("pulled in full", notes.pulled_at), ("checked for a refit", notes.checked_at)):
         if time and (hours := (now - time) / timedelta(hours=1)) > overdue_hours:
             return f"It is overdue: it was last {what} {hours:.0f} hours ago."
+    if notes.waiting_since and (hours := (now - notes.waiting_since) / timedelta(hours=1)) > overdue_hours:
+        return f"It is overdue: it has waited {hours:.0f} hours for a pull to finish."
     return None
 
 

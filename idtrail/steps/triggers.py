@@ -10,6 +10,7 @@ from idtrail.digest import digest
 from idtrail.modeling.spec import COARSER
 from idtrail.settings import Settings
 from idtrail.steps.fit_job import FitJob
+from idtrail.store.fit_folders import REDACTED
 from idtrail.store.manifest import Attempt
 from idtrail.workspace import Workspace
 
@@ -44,6 +45,9 @@ def is_due(workspace: Workspace, last: Attempt | None, now: Attempt, job: FitJob
         return True, "its records changed since the last try"
     if last.fit_id is None:
         return False, ""
+
+    if (workspace.fits / last.fit_id / REDACTED).exists():
+        return True, "records or points were erased from its fit"
 
     def stored(name: str) -> pl.DataFrame:
         return pl.read_parquet((workspace.fits / str(last.fit_id) / f"{name}.parquet").read_bytes())

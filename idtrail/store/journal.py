@@ -29,6 +29,8 @@ class RegionNotes(msgspec.Struct):
     is_held_back: bool = False
     refit: Refit | None = None
     checked_at: datetime | None = None
+    # When the runs that have found it still waiting for a pull began to.
+    waiting_since: datetime | None = None
 
 
 class EndedRun(msgspec.Struct, frozen=True):

@@ -2,7 +2,7 @@
 with finest as (
     select region, year, experience, reported_name, actual_name, outcome, count(*) as records, count_if(report_was_renamed) as renamed
     from (
-        select *, 'all' as region from judgements
+        select *, 'all' as region from judgements where 'all' not in (select region from regions)
         union all by name
         from judgements join db.record_regions using (record_id)
     )

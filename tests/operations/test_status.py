@@ -1,10 +1,11 @@
 """`idtrail status` is right whether the last run succeeded, failed, was killed or never happened."""
 
 import json
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -133,3 +134,30 @@ def test_a_run_that_cannot_read_its_workspace_still_raises_the_alarm(tmp_path, m
     monkeypatch.setattr(announcing, "emit_event", lambda event, _, payload: events.append((event, payload)))
     announcing.announce_failure(str(tmp_path), "why")
     assert events == [("idtrail.run.failed", {"problems": ["why"]})]
+
+
+def test_a_region_that_waits_too_long_for_its_first_pull_needs_attention(fitted):
+    with idtrail.Workspace.open(fitted.folder).noting() as journal:
+        journal.of("study", "DK").waiting_since = datetime.now(UTC) - timedelta(days=3)
+    assert [row.problem for row in idtrail.read_status(fitted.folder)] == [
+        None,
+        "It is overdue: it has waited 72 hours for a pull to finish.",
+    ]
+
+
+def test_fits_whose_folders_were_removed_are_made_again(fitted, stand_in):
+    shutil.rmtree(fitted.folder / "fits")
+    assert [row.fit_id for row in idtrail.read_status(fitted.folder)] == [None, None]
+    assert fitted.refit() == ["fitted", "fitted"]
+
+
+@pytest.mark.extended
+def test_a_study_can_be_evaluated_in_the_heads_folds(fitted):
+    fitted.configure(study="cross_validate = true", operations='paused_regions = ["DK"]')
+    assert fitted.refit() == ["fitted", "paused"]
+    scores = idtrail.query(
+        "from evaluations where region = 'NO' and predictor = 'pooled' order by scheme", fitted.folder
+    )
+    assert scores["scheme"].to_list() == ["by observer", "leave one out"]
+    assert scores["records"].n_unique() == 1
+    assert scores["log_loss"][0] == pytest.approx(scores["log_loss"][1], rel=0.15)
