@@ -26,6 +26,7 @@ SPELLINGS = {
     "audit": ["audit", "is_audit"],
 }
 _AGREES = ["present name", "present", "right", "correct", "confirmed", "agree", "ok", "yes", "true"]
+_ALTERNATIVE = ["alternative", "the alternative", "likely alternative"]
 _DISAGREES = ["wrong", "incorrect", "no", "false", "disagree"]
 _PASSES = ["unsure", "not sure", "uncertain", "skip", "pass"]
 # A spreadsheet saves its own language's word for true in a text file.
@@ -39,6 +40,7 @@ _NAMES = """
     union select unnest([reported_name, accepted_name])
     from (select distinct reported_name, accepted_name from verifications)
     union select gbif_name from occurrences
+    union select name from sensitive_names
 """
 
 
@@ -60,7 +62,7 @@ def read_verdicts(table: Table, published: Published, intake: Intake) -> None:
     if not chunks:
         return
     word = pl.col("$verdict").str.to_lowercase().str.replace_all(r"\s+", " ").str.strip_chars(" .!")
-    cell = pl.when(word.is_in(_AGREES)).then("$present").when(word.str.ends_with("alternative")).then("$alternative")
+    cell = pl.when(word.is_in(_AGREES)).then("$present").when(word.is_in(_ALTERNATIVE)).then("$alternative")
     rows = _with_records(pl.concat(chunks), published).with_columns(
         name=taxon_name(cell.when(~word.is_in([*_DISAGREES, *_PASSES, "withdraw"])).then("$verdict")),
         present_name=taxon_name(pl.col("$present")),
@@ -70,7 +72,7 @@ def read_verdicts(table: Table, published: Published, intake: Intake) -> None:
     unknown = [name for name in rows["name"].drop_nulls().unique() if not _is_plausible(name, known)]
     faults = {
         "says that the name is wrong, but not what it is": word.is_in(_DISAGREES),
-        "picks a name that its row does not have": (word.is_in(_AGREES) | word.str.ends_with("alternative"))
+        "picks a name that its row does not have": (word.is_in(_AGREES) | word.is_in(_ALTERNATIVE))
         & pl.col("name").is_null(),
         "has no verdict": pl.col("name").is_null() & word.ne_missing("withdraw"),
         "names no record of this workspace": pl.col("record_id").is_null(),
@@ -108,10 +110,9 @@ def _with_records(rows: pl.DataFrame, published: Published) -> pl.DataFrame:
 
 def _is_plausible(name: str, known: set[str]) -> bool:
     """A slip or a vernacular name would pass for some other species, and turn a right report into a wrong one."""
-    species = " ".join(name.split()[:2])
-    if name == "other" or name in known or species in known:
+    genus, *epithets = name.split()
+    if name == "other" or name in known or " ".join([genus, *epithets[:1]]) in known:
         return True
-    relatives = [each for each in known if each.split()[0] == name.split()[0]]
-    return bool(relatives) and (
-        name == species == name.split()[0] or not difflib.get_close_matches(species, relatives, 1, 0.85)
-    )
+    relatives = [words for each in known if (words := each.split())[:1] == [genus]]
+    theirs = [words[1] for words in relatives if len(words) > 1]
+    return bool(relatives) and not (epithets and difflib.get_close_matches(epithets[0], theirs, 1, 0.8))

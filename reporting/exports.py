@@ -124,10 +124,14 @@ def _filters(table: str, view: PublicTable, wanted: Selection) -> list[tuple[str
         if column in view.columns:
             test = f"t.{column} is distinct from {literal(name)}"
         elif view.is_of_records:
-            # Which sensitive records a small region holds would narrow their coarse cell down.
+            # Which sensitive records a small region holds, or even how many, would narrow their place down.
             inside = f"v.record_id in (select record_id from {members} where {column} = {literal(name)})"
-            filters += [(view.is_coarsened, "'sensitive'")] * (column == "region")
             test = f"({inside}) is not true"
+            if column == "region":
+                filters.insert(
+                    0, (f"{test} or {view.is_coarsened} or {view.is_withheld}", "'not in the region, or sensitive'")
+                )
+                continue
         else:
             raise InputError(f"The table {table} is not divided by {column}.")
         filters.insert(0, (test, literal(f"not in the {column}")))

@@ -17,6 +17,13 @@ _HARMLESS = frozenset(
     }
 )
 _NAME_COLUMNS = ("name", "state", "reported_name", "actual_name", "present_name", "alternative_name", "expert_name")
+_DENOMINATORS = {"rates_by_report": "reported_name", "rates_by_truth": "actual_name"}
+_CHANCES = {
+    **dict.fromkeys(("state_probabilities", "second_opinions"), ("state", "probability")),
+    "study_scores": ("state", "score"),
+    "scores": ("name", "score"),
+}
+_SLIGHT = 0.01
 _METRES_A_DEGREE = 111_200
 
 
@@ -53,16 +60,24 @@ def public_table(db: Database, table: str, degrees: float) -> PublicTable:
     columns = {
         name: sql
         for name, sql in whole.columns.items()
-        if name not in ("observer", "identifier") and not name.startswith("prior_")
+        if not (whole.is_of_records and name.startswith(("observer", "identifier", "prior_", "experience")))
     }
     named = [f"coalesce(t.{name} in (from sensitive_names), false)" for name in _NAME_COLUMNS if name in columns]
     names_one = " or ".join([*named, "false"])
     if not whole.is_of_records:
-        # A region may be as small as a reserve.
-        is_local = f"t.region != 'all' and ({names_one})" if "actual_name" in columns else "false"
-        return PublicTable(whole.source, columns, is_withheld=is_local)
+        if table not in _DENOMINATORS:
+            return PublicTable(whole.source, {name: sql for name, sql in columns.items() if name != "stale_reason"})
+        # A region may be as small as a reserve, and a denominator would give away a row that is missing from it.
+        paired = "reported_name in (from sensitive_names) or actual_name in (from sensitive_names)"
+        mixed_up = f"t.{_DENOMINATORS[table]} in (select {_DENOMINATORS[table]} from {table} where {paired})"
+        return PublicTable(whole.source, columns, is_withheld=f"t.region != 'all' and {mixed_up}")
     # Of a record that has gone, or an absence, nothing says that it is safe.
     is_sensitive = "coalesce(v.is_sensitive, true)"
+    if table in _CHANCES:
+        # A record's other chances would give the missing one away.
+        name, chance = _CHANCES[table]
+        likely = f"select record_id from {table} where {name} in (from sensitive_names) and {chance} > {_SLIGHT}"
+        names_one += f" or t.record_id in ({likely})"
     if "latitude" not in columns:
         return PublicTable(whole.source, columns, is_withheld=f"{is_sensitive} or {names_one}", is_of_records=True)
     half_diagonal_m = round(degrees * _METRES_A_DEGREE / 2**0.5)

@@ -94,11 +94,10 @@ def shuffled(records, seed):
 
 def simulated(worlds=30):
     """1,400 verified records teach, and 4,000 are held out."""
-    print("Simulated data\n| Predictor | Log loss | Wrong reports predicted, over those there were | 90% intervals |")
+    print("Simulated data\n| Predictor | Log loss | Wrong reports predicted, over those there were |")
     rows = []
     for seed in range(int(worlds)):
         table = simulate(np.random.default_rng(seed), 5400).with_columns(held=np.arange(5400) >= 1400)
-        rate = (table["reported"] != table["verified"]).mean()
         runs = {
             "fused": (table, SIMULATED),
             "pooled": (table, replace(SIMULATED, model="pooled")),
@@ -107,16 +106,14 @@ def simulated(worlds=30):
         }
         for name, (records, spec) in runs.items():
             fit = modeling.fit_misclassification(records, spec)
-            own, (_, _, lower, upper) = fit.forecasts.filter(predictor=spec.model), fit.error_rates(0.9).row(-1)
-            rows.append(
-                (name, fit.evaluation["log_loss"][0], own["doubt"].sum(), own["is_wrong"].sum(), lower <= rate <= upper)
-            )
-    table = pl.DataFrame(rows, ["name", "loss", "doubt", "wrong", "covered"], orient="row")
-    for name, loss, doubt, wrong, covered in table.group_by("name", maintain_order=True).mean().rows():
-        print(f"| {name} | {loss:.4f} | {doubt / wrong:.2f} | {covered:.0%} |")
+            own = fit.forecasts.filter(predictor=spec.model)
+            rows.append((name, fit.evaluation["log_loss"][0], own["doubt"].sum(), own["is_wrong"].sum()))
+    table = pl.DataFrame(rows, ["name", "loss", "doubt", "wrong"], orient="row")
+    for name, loss, doubt, wrong in table.group_by("name", maintain_order=True).mean().rows():
+        print(f"| {name} | {loss:.4f} | {doubt / wrong:.2f} |")
 
 
-def simulate(rng, size, copying=None):
+def simulate(rng, size):
     """A classifier of random skill and boldness. Some reports copy another that is fooled by the same photos."""
     states = len(STATES)
     alike = rng.uniform(0, 0.7, (states, states))
@@ -140,7 +137,7 @@ def simulate(rng, size, copying=None):
     mistakes = np.exp(2 * alike + rng.normal(0, 0.5, alike.shape)) * (1 - np.eye(states))
     mistakes = np.column_stack([mistakes / mistakes.sum(axis=1, keepdims=True), np.full(states, 0.2)]) / 1.2
     own = rng.multinomial(1, (rate * mistakes + (1 - rate) * np.eye(states, states + 1))[true]).argmax(axis=1)
-    copies = rng.random(size) < (rng.uniform(0, 0.2) if copying is None else copying)
+    copies = rng.random(size) < rng.uniform(0, 0.2)
     names = np.array([*STATES, "other"])
     columns = {f"score_{state}": column for state, column in zip(STATES, scores.T, strict=True)}
     table = pl.DataFrame({"reported": names[np.where(copies, suggested, own)], "verified": names[true], **columns})

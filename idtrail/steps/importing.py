@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from idtrail.digest import digest
 from idtrail.errors import InputError
 from idtrail.ingest.files import ImportAs, find_units, read_unit, source_id
 from idtrail.ingest.scores import Classifier
@@ -57,6 +58,9 @@ def import_files(
             results, tombstones = [], Tombstones(opened)
             for unit in [unit for path in files for unit in find_units(path)]:
                 checksum = source_id(unit, import_as, stated)
+                if import_as == "verdicts":
+                    # Whether a row can be used depends on the records and names that are stored by now.
+                    checksum = digest([checksum, opened.manifest().revision])
                 if checksum in known:
                     results.append(Imported(unit.path))
                     continue

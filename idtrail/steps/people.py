@@ -99,6 +99,11 @@ class Finder:
             what, given = "name", set(self._pseudonyms.of_names(pl.Series([text, text.lower(), f"inat:{text}"])))
             person.names |= given
         accounts, names = self._held(given, "accounts", "identifiers"), self._held(given, "names")
+        if what == "name" and accounts and names - self._linked("accounts", "names", self._same_accounts(accounts)):
+            raise InputError(
+                "Nothing was erased. That is both a login and the name on records that are not known to be that "
+                "user's. Give the address of one of the person's records."
+            )
         person.accounts |= accounts
         person.names |= names
         return None if accounts or names or self._tombstones.erased_among(given) else what

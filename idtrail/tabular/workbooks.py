@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -65,7 +66,15 @@ def _writer(workbook: Any, sheet: Any, column: pl.Series) -> tuple[Any, Any]:
         return sheet.write_number, None
     if column.dtype in (pl.Date, pl.Datetime):
         pattern = "yyyy-mm-dd" if column.dtype == pl.Date else "yyyy-mm-dd hh:mm:ss"
-        return sheet.write_datetime, workbook.add_format({"num_format": pattern})
+
+        def write_date(row: int, index: int, value: date, style: Any) -> None:
+            """Excel has no dates before 1900."""
+            if value.year > 1900:
+                sheet.write_datetime(row, index, value, style)
+            else:
+                sheet.write_string(row, index, str(value))
+
+        return write_date, workbook.add_format({"num_format": pattern})
     is_link = column.name == "link" and column.cast(pl.String).str.starts_with("https://").all()
     if is_link and len(column) <= _MOST_LINKS:
         return sheet.write_url, None

@@ -44,7 +44,11 @@ judged as (
         accepted.rank as accepted_rank,
         shown.name as shown_name,
         full_name(expert.name, expert.rank) as expert_name,
-        case relation(verdict_id, expert.lineage, reported_id, reported.lineage)
+        -- A species outside the study may well lie in the group that was reported.
+        case if(
+            expert.name = 'other' and reported.rank_level > 10 and reported.name not in (select state from study_states),
+            'above', relation(verdict_id, expert.lineage, reported_id, reported.lineage)
+        )
             when 'same' then 'confirmed' when 'below' then 'refined' when 'off' then 'corrected' when 'above' then 'unverified'
         end as expert_outcome
     from named

@@ -35,7 +35,7 @@ select
         report_id in (from sensitive_taxa) or accepted_id in (from sensitive_taxa)
         or shown_id in (from sensitive_taxa) or verdict_id in (from sensitive_taxa)
         or lower(gbif_name) in (select lower(name) from db.sensitive_names)
-        or observation_id in (from sensitive_observations),
+        or record_id in (from sensitive_records),
         false
     ) as is_sensitive,
     country_code,

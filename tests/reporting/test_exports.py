@@ -29,7 +29,7 @@ def licensed(import_records):
         observation(4_900_000_001, ident(CANUS), license_code="cc0", photos=photo(1, None)),
         observation(2, ident(CANUS), license_code="cc-by", photos=photo(2, "cc-by")),
         observation(3, ident(CANUS), license_code=None, photos=photo(3, "cc0")),
-        observation(4, ident(CANUS), license_code="cc-by-nc", location=None),
+        observation(4, ident(CANUS), license_code="cc-by-nc", location=None, observed_on="1887-05-17"),
     )
 
 
@@ -62,6 +62,8 @@ def test_a_workbook_has_numbers_dates_text_ids_local_names_and_notes(licensed, t
     row = dict(zip(*workbook["verifications"].values, strict=True))
     assert (row["observation_id"], row["latitude"], row["reported_name_local"]) == ("4900000001", 60.5, "fiskemåke")
     assert row["observed_on"] == datetime(2024, 1, 1)  # noqa: DTZ001
+    idtrail.export("verifications", tmp_path / "old.xlsx", licensed, licences=["cc-by-nc"])
+    assert "1887-05-17" in list(openpyxl.load_workbook(tmp_path / "old.xlsx").active.values)[1]
     assert dict(workbook["Notes"].values)["latitude"] == "Public latitude, WGS 84."
 
 

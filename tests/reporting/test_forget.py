@@ -214,6 +214,15 @@ def test_a_login_from_an_export_leads_to_the_account_in_later_records(workspace,
 
 
 @pytest.mark.extended
+def test_a_name_that_is_also_somebody_elses_login_is_refused(two_people, tmp_path):
+    export = tmp_path / "export.csv"
+    export.write_text(f"id,user_login,quality_grade\n77,{NAME.lower()},research\n", encoding="utf-8")
+    idtrail.import_files(export, two_people)
+    with pytest.raises(idtrail.IdtrailError, match="both a login and the name"):
+        idtrail.forget(NAME, two_people)
+
+
+@pytest.mark.extended
 def test_somebody_can_be_kept_out_before_anything_of_theirs_is_stored(workspace, import_records):
     idtrail.Workspace.create(workspace, "simulated = true")
     assert idtrail.forget(HER, workspace, even_if_absent=True).record_ids == []

@@ -74,6 +74,35 @@ def test_a_record_known_only_through_gbif_is_covered_by_its_name(workspace, tmp_
     assert rows(workspace, "select gbif_id from verifications where is_sensitive") == [(1,)]
 
 
+def test_a_name_from_any_source_or_earlier_version_counts_and_so_does_gbifs_obscuring(mixed, tmp_path):
+    configure(mixed, f'[privacy]\nsensitive = ["{TERN}", "Falco rusticolus"]')
+    (tmp_path / "reports.csv").write_text(f"observation_id,reported,verified\n1,{CANUS},{TERN}\n")
+    (tmp_path / "verdicts.csv").write_text("observation_id,verdict\n2,Falco rusticolus\n")
+    for kind in ("reports", "verdicts"):
+        idtrail.import_files(tmp_path / f"{kind}.csv", mixed, import_as=kind)
+    elsewhere = {"datasetKey": "11111111-1111-4111-8111-111111111111", "taxonID": ""}
+    download = [
+        occurrence(1, TERN, **elsewhere),
+        occurrence(1, CANUS, lastInterpreted="2025-01-01T00:00:00.000Z", **elsewhere),
+        occurrence(
+            2,
+            catalogNumber=3,
+            informationWithheld="Coordinate uncertainty increased to 27000m to protect threatened taxon",
+        ),
+    ]
+    idtrail.import_files(write_dwca(tmp_path / "download.zip", download), mixed)
+    sql = "select observation_id from verifications where is_sensitive order by 1"
+    assert rows(mixed, sql) == [(1,), (2,), (3,), (8,), (999_999,), (None,)]
+
+
+def test_a_regions_rates_and_counts_do_not_give_a_withheld_row_away(mixed, tmp_path):
+    configure(mixed, f'[regions.reserve]\nplace = 7\n[privacy]\nsensitive = ["{CANUS}"]')
+    idtrail.export("rates_by_report", tmp_path / "rates.parquet", mixed)
+    assert FUSCUS not in pl.read_parquet(tmp_path / "rates.parquet").filter(region="reserve")["reported_name"]
+    result = idtrail.export("verifications", tmp_path / "out.csv", mixed, region="reserve")
+    assert result.removed == {"not in the region, or sensitive": 6}
+
+
 def test_an_edit_to_the_list_applies_to_the_very_next_export(mixed, tmp_path):
     configure(mixed, f'[privacy]\nsensitive = ["{CANUS}"]')
     result = idtrail.export("verifications", tmp_path / "out.parquet", mixed)

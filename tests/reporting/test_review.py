@@ -141,6 +141,15 @@ def test_each_unusable_verdict_is_counted_with_its_reason(small):
         give(small, "1,x", header="observation_id,opinion")
 
 
+def test_a_negated_choice_is_no_verdict_and_a_rejected_row_can_come_again(small, import_records):
+    lines = ["1,Larus canus,Larus fuscus", "2,not the alternative,Larus fuscus", "8,Larus canus,"]
+    assert give(small, *lines, header="observation_id,verdict,alternative").rows_kept == 1
+    import_records(observation(8, ident("Larus")))
+    assert give(small, *lines, header="observation_id,verdict,alternative").rows_kept == 2
+    give(small, "8,other", age=-100)
+    assert value(small, "select expert_outcome from verifications where observation_id = 8") == "unverified"
+
+
 def test_the_verdict_saved_last_stands_and_can_be_withdrawn(small):
     give(small, "1,Larus canus", "2,Larus canus")
     give(small, "1,Larus fuscus", age=100)
