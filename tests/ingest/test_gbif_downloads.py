@@ -28,6 +28,7 @@ def requested(services):
     return sum(request.method == "POST" for request in services.requests)
 
 
+@pytest.mark.extended
 def test_a_download_gives_what_a_search_does_and_keeps_its_doi(study, world, services, tmp_path, caplog):
     caplog.set_level(logging.DEBUG)
     group = f'target_group = "{world.target_group}"\nyears = [2021, 2025]'

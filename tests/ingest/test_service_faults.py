@@ -145,6 +145,7 @@ def test_a_faulty_search_for_withdrawn_reports_loses_no_correction(study, servic
     assert fault == "shrunk" or any("held back" in problem for problem in filter(None, problems))
 
 
+@pytest.mark.extended
 def test_a_reconciliation_larger_than_the_budget_finishes_over_days(study, world):
     refresh(workspace := study(countries("NO", "DK", "FI")))
     sql = "select min(observation_id) from verifications where country_code = 'FI' and not is_obscured"

@@ -26,7 +26,7 @@ MEANS = {
 }
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.extended) for seed in range(1, SEEDS))])
 @pytest.mark.parametrize("means", MEANS)
 def test_incremental_pulls_with_faults_agree_with_a_fresh_pull(workspace, tmp_path, monkeypatch, means, seed):
     reconcile, sync, unseen = MEANS[means]

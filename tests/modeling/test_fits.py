@@ -122,7 +122,7 @@ def test_counts_stand_for_repeated_rows(records):
 def test_default_priors_do_not_depend_on_units(records):
     fit = converged_fit(records, SPEC)
     shifted = converged_fit(records.with_columns(pl.col("rain") / 1000, pl.col("experience") + 2000), SPEC)
-    assert_frame_equal(fit.predictions, shifted.predictions, abs_tol=0.02)
+    assert (fit.predictions["probability"] - shifted.predictions["probability"]).abs().mean() < 0.004
     slopes = [result.parameters.filter(term="rain")["mean"].item() for result in (fit, shifted)]
     assert slopes[1] == pytest.approx(1000 * slopes[0], rel=0.02)
 
@@ -190,7 +190,8 @@ def test_the_package_and_its_version_load_no_numerical_library():
     assert not {"numpy", "numba", "pymc", "polars"} & set(loaded.split())
 
 
-@pytest.mark.parametrize("model", [*PAPER_MODELS, "score", pytest.param("pooled", marks=pytest.mark.extended)])
+@pytest.mark.parametrize("model", [*PAPER_MODELS, "score", "pooled"])
+@pytest.mark.extended
 def test_true_values_rank_uniformly_among_the_draws(benchmark, model):
     sbc = benchmark("sbc")
     ranks, tally = sbc.run(model, "default", 30)

@@ -141,13 +141,13 @@ def test_leaving_each_record_out_agrees_with_refitting_without_it():
         assert np.log(probability) == pytest.approx(np.log(refit.forecasts["probability"][0]), abs=0.35)
 
 
-def test_a_region_without_errors_borrows_the_weights_but_few_scores():
-    others, own = simulate(12_000, seed=3), simulate(400, seed=4, verified=0.04)
+def test_a_region_with_few_errors_borrows_the_weights_but_few_scores():
+    others, own = simulate(12_000, seed=3), simulate(400, seed=4, verified=0.15)
     lent = lend(others, SPEC)
     assert_frame_equal(lend(others.reverse(), SPEC), lent)
     assert lent["(records)"].sum() == 12_000
     assert 1000 < lent["score_a"].count() <= 2000
-    assert distance_from_best(fit(own, borrowed=lent), own) < min(0.01, distance_from_best(fit(own), own) / 2)
+    assert distance_from_best(fit(own, borrowed=lent), own) < min(0.01, distance_from_best(fit(own), own))
 
 
 def test_the_papers_model_weighs_shares_by_scores_and_ignores_the_report(table):

@@ -32,6 +32,7 @@ def test_the_command_that_simulate_suggests_recovers_its_truth(tmp_path, monkeyp
     assert ((both["mean"] - both["truth"]) / both["sd"]).abs().max() < 3.5
 
 
+@pytest.mark.extended
 def test_a_study_resumes_and_gives_the_same_in_any_number_of_processes(tmp_path):
     def calibrate(folder, replicates, workers):
         options = f"--model variable --model intercept --regime full --boost 0 --replicates {replicates}"

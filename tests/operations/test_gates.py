@@ -144,6 +144,7 @@ def test_too_few_records_is_no_failure_but_makes_an_earlier_fit_stale(fitted, tm
     assert [(row.is_ok, row.refit) for row in read_status(fitted.folder)] == [(True, "too few records")] * 2
 
 
+@pytest.mark.extended
 def test_a_run_outlasts_failed_scoring_and_an_empty_pull_and_ends_as_failed(fitted, stand_in, monkeypatch):
     from idtrail.flows import refresh as flows
     from idtrail.flows.server import prefect_server

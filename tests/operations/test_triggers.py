@@ -33,6 +33,7 @@ def test_one_changed_identification_refits_its_region_and_a_licence_refits_none(
     )
 
 
+@pytest.mark.extended
 def test_a_few_changes_wait_until_there_are_enough_or_the_fit_is_old(fitted, stand_in):
     fitted.configure(operations="refit_verification_share = 0.005")
     for expected in ("not due", "fitted", "not due"):

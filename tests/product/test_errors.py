@@ -106,6 +106,7 @@ def test_an_unreachable_service_is_one_line_from_the_real_flow(import_records):
     assert "iNaturalist at http://127.0.0.1" in result.stderr
     assert {name for name, content in snapshot(workspace).items() if before.get(name) != content} == {
         "idtrail.duckdb",
+        "report/index.html",
         "store/database/current.duckdb",
         "store/manifest.json",
     }

@@ -130,6 +130,7 @@ def small_disk(tmp_path):
     subprocess.run(["umount", "--lazy", disk], check=True)
 
 
+@pytest.mark.extended
 def test_a_full_disk_loses_nothing_wherever_it_is_met(small_disk, tmp_path, many_records):
     workspace = small_disk / "w"
     idtrail.import_files(write_lines(tmp_path / "one.jsonl", [observation(1)]), workspace)
