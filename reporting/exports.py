@@ -117,7 +117,7 @@ def _public(db: Database, table: str, policy: Policy) -> PublicTable:
 
 def _filters(table: str, view: PublicTable, wanted: Selection) -> list[tuple[str, str]]:
     """SQL for each test that removes a row, and for its reason."""
-    filters = []
+    filters: list[tuple[str, str]] = []
     for column, members in (("study", "study_records"), ("region", "record_regions")):
         if (name := getattr(wanted, column)) is None:
             continue
