@@ -117,8 +117,8 @@ def test_prefect_yaml_on_a_server_and_a_process_worker(fitted, tmp_path):
             [event] = eventually(lambda: api.events("idtrail.region."))
             assert (event["event"], event["payload"]["fit_id"]) == ("idtrail.region.fitted", after["DK"])
             eventually(lambda: any("Fitting study in DK" in line["message"] for line in api("POST", "/logs/filter")))
-            # Pull, score, two publishes and two regions: none is per record.
-            eventually(lambda: api("POST", "/task_runs/count") == 6)
+            # Pull, score, two publishes, two regions and the report: none is per record.
+            eventually(lambda: api("POST", "/task_runs/count") == 7)
 
             # A doubled event gives one fit, and the region that got none waits for the next refresh.
             fitted.configure("seed = 1")
