@@ -46,10 +46,22 @@ def variable(table):
     pm.Potential("records", known.sum() + pt.logsumexp(joint[rows[hidden]], axis=1).sum())
 
 
-def pooled(table):
-    def normal(name, sd, *shape):
-        return sd * pm.Normal(name, shape=shape)
+def normal(name, sd, *shape):
+    return sd * pm.Normal(name, shape=shape)
 
+
+def shared_mistakes():
+    """Which of four states' five labels are wrong, and the levels and slopes that all regions share."""
+    wrong, couple = 1 - np.eye(4, 5), np.zeros((4, 5), dtype=int)
+    couple[np.triu_indices(4, 1)] = range(1, 7)
+    couple[:, :4] += couple[:, :4].T
+    level = -2.5 - np.log(4) + normal("all", 2) + normal("by_state", 0.5, 4, 1) + normal("by_label", 0.5, 5)
+    level += normal("pair", 0.7, 4, 5) + pt.concatenate([[0], normal("lookalike", 0.7, 6)])[couple]
+    slope = normal("slope", 1) + normal("state_slope", 0.3, 4, 1)
+    return wrong, level, slope
+
+
+def pooled(table):
     state, label, region = (pd.factorize(table[name], sort=True)[0] for name in ("verified", "reported", "country"))
     rain, experience = (
         ((column - column.mean()) / column.std(ddof=0)).fillna(0).to_numpy()
@@ -61,12 +73,7 @@ def pooled(table):
         logit_p=share + rain[:, None] * share_slope + normal("regional_share", 1.5, 3, 4)[region],
         observed=state,
     )
-    wrong, couple = 1 - np.eye(4, 5), np.zeros((4, 5), dtype=int)
-    couple[np.triu_indices(4, 1)] = range(1, 7)
-    couple[:, :4] += couple[:, :4].T
-    level = -2.5 - np.log(4) + normal("all", 2) + normal("by_state", 0.5, 4, 1) + normal("by_label", 0.5, 5)
-    level += normal("pair", 0.7, 4, 5) + pt.concatenate([[0], normal("lookalike", 0.7, 6)])[couple]
-    slope = normal("slope", 1) + normal("state_slope", 0.3, 4, 1)
+    wrong, level, slope = shared_mistakes()
     regional = normal("region", 0.2, 3, 1, 1) + normal("region_pair", 0.18, 3, 4, 5)
     logits = ((level + regional)[region, state] + experience[:, None] * slope[state]) * wrong[state]
     pm.Categorical("label", logit_p=logits, observed=label)

@@ -18,6 +18,9 @@ import pymc as pm
 import pytensor.tensor as pt
 from country import STATES
 
+sys.path.insert(0, str(Path(__file__).parents[1] / "modeling"))
+from plain import normal, shared_mistakes
+
 
 def main(draws, *folders):
     for folder in map(Path, folders):
@@ -50,9 +53,6 @@ def main(draws, *folders):
 
 
 def pooled(own, borrowed, spreads):
-    def normal(name, sd, *shape):
-        return sd * pm.Normal(name, shape=shape)
-
     def codes(table, column):
         return (
             table[column]
@@ -74,12 +74,7 @@ def pooled(own, borrowed, spreads):
     rain = ((own["rain"] - own["rain"].mean()) / own["rain"].std()).to_numpy()
     experience = (np.arange(1, 11) - own["experience"].mean()) / own["experience"].std()
     share, share_slope = normal("share", 2, 4), normal("share_slope", 1.5, 4)
-    wrong, couple = 1 - np.eye(4, 5), np.zeros((4, 5), dtype=int)
-    couple[np.triu_indices(4, 1)] = range(1, 7)
-    couple[:, :4] += couple[:, :4].T
-    level = -2.5 - np.log(4) + normal("all", 2) + normal("by_state", 0.5, 4, 1) + normal("by_label", 0.5, 5)
-    level += normal("pair", 0.7, 4, 5) + pt.concatenate([[0], normal("lookalike", 0.7, 6)])[couple]
-    slope = normal("slope", 1) + normal("state_slope", 0.3, 4, 1)
+    wrong, level, slope = shared_mistakes()
     elsewhere = 2**0.5 * (
         normal("region", spreads["region_level"]) + normal("region_pair", spreads["region_pair"], 4, 5)
     )

@@ -119,10 +119,12 @@ def test_counts_stand_for_repeated_rows(records):
     assert by_count.summary["records"] == records.height
 
 
-def test_default_priors_do_not_depend_on_units(records):
+def test_default_priors_do_not_depend_on_units(records, monkeypatch):
+    # The two fits draw differently, so predictions average all their draws.
+    monkeypatch.setattr("idtrail.modeling.misclassification.estimate._MOST_DRAWS", SPEC.draws)
     fit = converged_fit(records, SPEC)
     shifted = converged_fit(records.with_columns(pl.col("rain") / 1000, pl.col("experience") + 2000), SPEC)
-    assert (fit.predictions["probability"] - shifted.predictions["probability"]).abs().mean() < 0.004
+    assert_frame_equal(fit.predictions, shifted.predictions, abs_tol=0.02)
     slopes = [result.parameters.filter(term="rain")["mean"].item() for result in (fit, shifted)]
     assert slopes[1] == pytest.approx(1000 * slopes[0], rel=0.02)
 

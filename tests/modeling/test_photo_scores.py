@@ -147,7 +147,7 @@ def test_a_region_with_few_errors_borrows_the_weights_but_few_scores():
     assert_frame_equal(lend(others.reverse(), SPEC), lent)
     assert lent["(records)"].sum() == 12_000
     assert 1000 < lent["score_a"].count() <= 2000
-    assert distance_from_best(fit(own, borrowed=lent), own) < min(0.01, distance_from_best(fit(own), own))
+    assert distance_from_best(fit(own, borrowed=lent), own) < min(0.01, distance_from_best(fit(own), own) / 2)
 
 
 def test_the_papers_model_weighs_shares_by_scores_and_ignores_the_report(table):
