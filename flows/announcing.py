@@ -27,7 +27,7 @@ def announce(workspace: Workspace, run: Run) -> None:
     create_markdown_artifact("\n\n".join(paragraphs), key=suffixed("idtrail-status", name))
 
     whole = {"prefect.resource.id": resource_id(name)}
-    done = {(refit.study, refit.region): refit.status for refit in run.refits}
+    done = {(refit.study, refit.region, refit.status) for refit in run.refits}
     for row in rows:
         key = row.study, row.region
         region = {
@@ -37,8 +37,8 @@ def announce(workspace: Workspace, run: Run) -> None:
             "idtrail.region": row.region,
         }
         happened = {
-            "fitted": done.get(key) == "fitted",
-            "failed": done.get(key) == "failed",
+            "fitted": (*key, "fitted") in done,
+            "failed": (*key, "failed") in done,
             "stale": row.is_stale and not row.is_ok,
         }
         for event in filter(happened.get, happened):

@@ -28,7 +28,9 @@ pull = task(cache_policy=NO_CACHE)(pulling.pull)
 publish = task(cache_policy=NO_CACHE)(publishing.publish)
 score = task(cache_policy=NO_CACHE)(scoring.score)
 report = task(cache_policy=NO_CACHE)(outputs.report)
-refit_region = task(cache_policy=NO_CACHE, task_run_name="refit {study} in {region}")(refitting.refit_region)
+refit_region = task(cache_policy=NO_CACHE, task_run_name="refit {study} in {region}: {analysis}")(
+    refitting.refit_region
+)
 
 
 @flow(name="idtrail-refresh", persist_result=False)

@@ -51,8 +51,8 @@ class Scope:
 
     @property
     def target_group_scope(self) -> str:
-        """Unlike `key`, this stays when the states change."""
-        return digest([self.target_group, self.years, self.area.country, self.area.box])
+        """Unlike `key`, this stays when the states change. Linking reads the group's name from it."""
+        return f"{self.target_group}/{digest([self.years, self.area.country, self.area.box])}"
 
     def __str__(self) -> str:
         return f"{self.study} in {self.region}"

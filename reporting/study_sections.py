@@ -64,7 +64,7 @@ def study_sections(
 ) -> list[StudySection]:
     tables = {
         "counts": ask(db, "study_counts"),
-        "fits": rows(db, "from fits where is_published"),
+        "fits": rows(db, "from fits where is_published and analysis = 'misclassification'"),
         "confusion": rows(db, "from confusion_probabilities order by experience"),
         "grid": public_grid(db, policy.reach_km, policy.grid_degrees),
         "scores": rows(db, _SCORES),

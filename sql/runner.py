@@ -46,8 +46,8 @@ class Build:
 
     The caller defines the inputs that are not stored facts before the stage that reads them: `studies`,
     `study_states`, `study_regions`, `regions`, `sensitive_list`, `erased_records` and `this_refresh` for
-    "records"; `in_outline` and `sampled` for "studies"; `published_fits` and the `results_*` views for "fits";
-    and `region_status` for "fits" and "status".
+    "records"; `in_outline` and `sampled` for "studies"; `published_fits`, `stale_fits` and the `results_*` views for
+    "fits"; and `region_status` for "status".
     """
 
     def __init__(self, db: duckdb.DuckDBPyConnection, path: Path) -> None:

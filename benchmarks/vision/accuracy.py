@@ -11,7 +11,7 @@ from loops import BACKBONES, idtrail_loop, plain_loop, read_photos
 
 from idtrail.ingest.vision.discriminant import Array
 from idtrail.ingest.vision.heads import Codes, Records, judge, train_heads
-from idtrail.steps.fit_scores import FOLDS
+from idtrail.steps.analyses.fit_scores import FOLDS
 
 SPLITS = 10
 

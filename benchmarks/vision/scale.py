@@ -15,7 +15,7 @@ import polars as pl
 
 import idtrail
 from idtrail.ingest.vision.heads import Records, train_heads
-from idtrail.steps.fit_scores import FOLDS
+from idtrail.steps.analyses.fit_scores import FOLDS
 
 WIDTH = 1536
 

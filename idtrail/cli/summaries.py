@@ -57,8 +57,10 @@ def run_lines(run: "Run", folder: Path) -> list[str]:
     for refit in run.refits:
         detail = refit.detail if refit.status != "failed" else ""
         if refit.status in ("fitted", "unchanged"):
-            detail = "{:,} records, {:,} wrong reports".format(*facts[refit.fit_id])
-        lines.append(f"{refit.study} in {refit.region}: {refit.status}" + (f" ({detail})" if detail else ""))
-    if run.refits:
-        lines.append(f"Refitted {sum(refit.status == 'fitted' for refit in run.refits)} of {len(run.refits)} regions.")
+            records, wrong = facts[refit.fit_id]
+            detail = f"{records:,} records" + ("" if wrong is None else f", {wrong:,} wrong reports")
+        lines.append(f"{refit.subject}: {refit.status}" + (f" ({detail})" if detail else ""))
+    if regions := {(refit.study, refit.region) for refit in run.refits}:
+        refitted = {(refit.study, refit.region) for refit in run.refits if refit.status == "fitted"}
+        lines.append(f"Refitted {len(refitted)} of {len(regions)} regions.")
     return lines

@@ -7,6 +7,10 @@ from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
 from idtrail.settings.section import Section, suggest
 
+type Analysis = Literal["misclassification", "occupancy", "bias"]
+
+# The analysis that every study has.
+MAIN: Analysis = "misclassification"
 MAX_STATES = 200
 # Columns of the table that a study's model is fitted to, which a covariate would overwrite.
 RESERVED_NAMES = frozenset(
@@ -70,6 +74,14 @@ class Covariate(Section):
     max_distance_km: float = Field(default=10, ge=0, le=500)
 
 
+class Sites(Section):
+    """How the target group's records are divided into sites and visits."""
+
+    km: float = Field(default=2, ge=0.1, le=500)
+    months: tuple[Annotated[int, Field(ge=1, le=12)], Annotated[int, Field(ge=1, le=12)]] = (1, 12)
+    min_visits: PositiveInt = 2
+
+
 class Study(Section):
     states: list[ScientificName] = Field(min_length=1, max_length=MAX_STATES)
     regions: list[str] = Field(min_length=1)
@@ -88,7 +100,15 @@ class Study(Section):
     grid_cells: int = Field(default=5_000, ge=0, le=1_000_000)
     grid_reach_km: float = Field(default=25, gt=0, le=1_000)
     cross_validate: bool = False
+    occupancy: bool = False
+    bias: bool = False
+    sites: Sites = Sites()
     seed: int = Field(default=0, ge=0)
+
+    @property
+    def analyses(self) -> list[Analysis]:
+        asked: dict[Analysis, bool] = {MAIN: True, "occupancy": self.occupancy, "bias": self.bias}
+        return [name for name in asked if asked[name]]
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
@@ -106,6 +126,10 @@ class Study(Section):
                 f"the paper has no priors for the {self.model or 'pooled'} model; "
                 'name another, such as model = "variable"'
             )
+        if (self.occupancy or self.bias) and not self.target_group:
+            raise ValueError('occupancy and bias infer visits from a target_group, such as target_group = "Aves"')
+        if self.bias and not self.covariates:
+            raise ValueError("bias is measured along covariates, and the study has none")
         if self.classifier_version and not self.classifier:
             raise ValueError("classifier_version needs a classifier")
         if self.years and self.years[0] > self.years[1]:

@@ -115,12 +115,15 @@ class LinkInputs:
         self.define("in_outline", pl.concat(inside))
         self.define("sampled", pl.concat(sampled))
 
-    def define_fits(self, published: list[Attempt]) -> None:
+    def define_fits(self, published: dict[Attempt, str | None]) -> None:
+        """`published` has the reason why each fit is stale."""
         rows = [(fit.fit_id, fit.study, fit.region) for fit in published]
         self.define("published_fits", rows, fit_id=pl.String, study=pl.String, region=pl.String)
-        for name, columns in RESULTS.items():
+        reasons = [(fit.fit_id, reason) for fit, reason in published.items()]
+        self.define("stale_fits", reasons, fit_id=pl.String, stale_reason=pl.String)
+        for name, columns in {name: each for tables in RESULTS.values() for name, each in tables.items()}.items():
             parts = [f"from {empty({'fit_id': pl.String} | columns)}"]
-            for fit_id, *_ in rows:
+            for fit_id in (fit.fit_id for fit in published if name in RESULTS[fit.analysis]):
                 file = scan([self._workspace.fits / str(fit_id) / f"{name}.parquet"], columns)
                 parts.append(f"select {literal(str(fit_id))}, {', '.join(columns)} from {file}")
             self._db.execute(f"create temp view results_{name} as {' union all '.join(parts)}")

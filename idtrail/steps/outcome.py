@@ -24,9 +24,9 @@ class Run:
 
     @property
     def problems(self) -> list[str]:
-        regional = [(pull.study, pull.region, pull.problem) for pull in self.pull.regions if pull.problem]
-        regional += [(refit.study, refit.region, refit.detail) for refit in self.refits if refit.status == "failed"]
-        return [*self.general_problems, *(f"{study} in {region}: {problem}" for study, region, problem in regional)]
+        regional = [f"{pull.study} in {pull.region}: {pull.problem}" for pull in self.pull.regions if pull.problem]
+        regional += [f"{refit.subject}: {refit.detail}" for refit in self.refits if refit.status == "failed"]
+        return [*self.general_problems, *regional]
 
 
 class RunFailedError(IdtrailError):

@@ -17,7 +17,7 @@ from idtrail.progress import log, progress
 from idtrail.sql import Build, sql_version, step_count
 from idtrail.steps.link_inputs import LinkInputs, input_files
 from idtrail.steps.redacting import Redaction, owes_erasure, redacting
-from idtrail.steps.status import RegionStatus, read_status, status_table
+from idtrail.steps.status import RegionStatus, read_status, status_table, why_stale
 from idtrail.store.compaction import compact
 from idtrail.store.kinds import CHANGES
 from idtrail.store.manifest import Attempt, Manifest
@@ -90,7 +90,7 @@ def _build_and_commit(
     published = published_fits(workspace, manifest)
     status = final_status or read_status(workspace)
     fit_rows = sum(batch.rows for batch in manifest.batches if batch.kind == "fits")
-    fitted_from = digest([published, fit_rows, [(row.fit_id, row.stale_reason) for row in status if row.fit_id]])
+    fitted_from = digest([list(published.items()), fit_rows])
     has_news = must_link or fitted_from != manifest.fitted_from
     if not has_news and not final_status:
         return False
@@ -130,11 +130,14 @@ def _build_and_commit(
     return has_news
 
 
-def published_fits(workspace: Workspace, manifest: Manifest) -> list[Attempt]:
-    """The latest good fit of each study and region that the settings still name."""
-    studies = workspace.settings.studies
-    good = manifest.good_fits().values()
-    return [fit for fit in good if fit.study in studies and fit.region in studies[fit.study].regions]
+def published_fits(workspace: Workspace, manifest: Manifest) -> dict[Attempt, str | None]:
+    """The latest good fit of each study, region and analysis that the settings still name, and why it is stale."""
+    studies, journal = workspace.settings.studies, workspace.journal()
+    return {
+        fit: why_stale(journal.of(study, region), analysis)
+        for (study, region, analysis), fit in manifest.good_fits().items()
+        if study in studies and region in studies[study].regions and analysis in studies[study].analyses
+    }
 
 
 def _link(

@@ -10,7 +10,8 @@ import polars as pl
 from idtrail import modeling
 from idtrail.errors import FitError, InputError
 from idtrail.progress import progress
-from idtrail.steps.fit_job import FitJob, Fitted
+from idtrail.steps.analyses import JOBS
+from idtrail.steps.analyses.job import Fitted
 from idtrail.steps.refitting import workers_of
 from idtrail.store.fit_folders import REDACTED, read_document, read_table
 from idtrail.store.pins import find_pin, pin_folder
@@ -55,7 +56,8 @@ def rebuild(name: str, workspace: Workspace | str | Path = ".") -> list[Rebuilt]
             folder = home / "fits" / fit_id
             inputs = read_document(folder, "inputs")
             try:
-                fitted = workers.call(FitJob.from_folder(folder), 60 * workspace.settings.operations.fit_minutes)
+                job = JOBS[inputs["analysis"]].from_folder(folder)
+                fitted = workers.call(job, 60 * workspace.settings.operations.fit_minutes)
                 verdict, detail = compare(folder, fitted)
             except FitError as error:
                 verdict, detail = "differs", f"It could not be fitted again. {error}"

@@ -3,11 +3,10 @@
 import re
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import copy_context
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -15,17 +14,18 @@ import polars as pl
 from msgspec.structs import asdict, replace
 
 from idtrail.cluster import open_workers
+from idtrail.digest import digest
 from idtrail.errors import FitError, InputError, TooFewRecordsError, explain
 from idtrail.files import move_durably
 from idtrail.ingest.coverage import awaits_pull
 from idtrail.progress import log, progress
-from idtrail.steps.fit_inputs import borrowed_counts, fit_inputs
-from idtrail.steps.fit_job import FitJob, Fitted
-from idtrail.steps.gates import objection
+from idtrail.settings.studies import MAIN, Analysis
+from idtrail.steps.analyses import JOBS
+from idtrail.steps.analyses.job import Fitted, Job
+from idtrail.steps.analyses.triggers import is_due, settings_digest
 from idtrail.steps.publishing import publish
 from idtrail.steps.running import running
 from idtrail.steps.study_checks import check_studies
-from idtrail.steps.triggers import is_due, settings_digest
 from idtrail.store.history import FITS
 from idtrail.store.journal import Refit, RefitStatus
 from idtrail.store.manifest import Attempt
@@ -55,25 +55,31 @@ def refit_regions(
     workspace: Workspace,
     regions: Sequence[tuple[str, str]],
     workers: Workers,
-    step: Callable[[Workspace, str, str, Workers, bool], Refit],
+    step: Callable[[Workspace, str, str, Analysis, Workers, bool], Refit],
     *,
     force: bool = False,
 ) -> list[Refit]:
-    """Give each region to `step`, which is `refit_region` or a task made of it. The caller is `running`.
+    """Give each analysis of each region to `step`: `refit_region`, or a task made of it. The caller is `running`.
 
     There are as many threads as workers, so only that many regions' records are in memory at once.
     """
     faults = check_studies(workspace, dict.fromkeys(study for study, _ in regions))
-    with ThreadPoolExecutor(workers.count) as threads, progress("Refitting", len(regions), "regions") as advance:
-        steps = [
-            partial(_noted, workspace, Refit(study, region, "failed", faults[study]))
-            if study in faults
-            else partial(step, workspace, study, region, workers, force)
-            for study, region in regions
-        ]
-        futures = [threads.submit(copy_context().run, each) for each in steps]
+    keys = [(study, region, each) for study, region in regions for each in workspace.settings.studies[study].analyses]
+    futures: dict[tuple[str, str, Analysis], Future[Refit]] = {}
+
+    def take(study: str, region: str, analysis: Analysis) -> Refit:
+        if study in faults:
+            return _noted(workspace, Refit(study, region, "failed", faults[study], analysis=analysis))
+        if analysis == "bias":
+            futures[study, region, MAIN].result()
+        return step(workspace, study, region, analysis, workers, force)
+
+    with ThreadPoolExecutor(workers.count) as threads, progress("Refitting", len(keys), "fits") as advance:
+        # Bias maps read the region's misclassification fit, so they go last and seldom have to wait for it.
+        for key in sorted(keys, key=lambda key: key[2] == "bias"):
+            futures[key] = threads.submit(copy_context().run, take, *key)
         try:
-            pending = set(futures)
+            pending = set(futures.values())
             while pending:
                 # Once Polars is loaded, Ctrl-C no longer interrupts a wait, so each is short.
                 done, pending = wait(pending, 0.5)
@@ -82,81 +88,80 @@ def refit_regions(
             threads.shutdown(wait=False, cancel_futures=True)
             workers.stop()
             raise
-    return [future.result() for future in futures]
+    return [futures[key].result() for key in keys]
 
 
-def refit_region(workspace: Workspace, study: str, region: str, workers: Workers, force: bool = False) -> Refit:
+def refit_region(
+    workspace: Workspace, study: str, region: str, analysis: Analysis, workers: Workers, force: bool = False
+) -> Refit:
     """Fit one region from the published tables if it is due. Whatever goes wrong stays in its outcome."""
+    key = study, region, analysis
     try:
-        outcome = _excuse(workspace, study, region) or _refit_if_due(workspace, study, region, workers, force)
+        outcome = _excuse(workspace, *key) or _refit_if_due(workspace, *key, workers, force)
     except Exception as error:
         log.debug("%s in %s failed", study, region, exc_info=True)
         outcome = Refit(study, region, "failed", explain(error))
-    return _noted(workspace, outcome)
+    return _noted(workspace, replace(outcome, analysis=analysis))
 
 
 def _noted(workspace: Workspace, outcome: Refit) -> Refit:
     with workspace.noting() as journal:
         notes = journal.of(outcome.study, outcome.region)
-        notes.refit, notes.checked_at = outcome, datetime.now(UTC)
-        notes.waiting_since = (notes.waiting_since or notes.checked_at) if outcome.status == "waiting" else None
+        notes.refits[outcome.analysis], notes.checked_at = outcome, datetime.now(UTC)
+        latest = filter(None, map(notes.refits.get, workspace.settings.studies[outcome.study].analyses))
+        is_waiting = any(each.status == "waiting" for each in latest)
+        notes.waiting_since = (notes.waiting_since or notes.checked_at) if is_waiting else None
     return outcome
 
 
-def _excuse(workspace: Workspace, study: str, region: str) -> Refit | None:
+def _excuse(workspace: Workspace, study: str, region: str, analysis: Analysis) -> Refit | None:
     if region in workspace.settings.operations.paused_regions:
         return Refit(study, region, "paused", "it is among paused_regions")
-    if awaits_pull(workspace, study, region):
+    if awaits_pull(workspace, study, region, of_target_group=analysis != MAIN):
         return Refit(study, region, "waiting", "it has not been pulled in full yet")
     if workspace.journal().of(study, region).is_held_back:
         return Refit(study, region, "waiting", "its pull did not succeed")
     return None
 
 
-def _refit_if_due(workspace: Workspace, study: str, region: str, workers: Workers, force: bool) -> Refit:
-    inputs = fit_inputs(workspace, study, region)
-    borrowed = borrowed_counts(workspace, study, region, inputs.spec)
-    job = FitJob(
-        inputs.spec,
-        inputs.records,
-        borrowed,
-        inputs.grid,
-        inputs.experience_cap,
-        inputs.datasets,
-        cross_validates=inputs.cross_validates,
-    )
-    description = inputs.description
+def _refit_if_due(
+    workspace: Workspace, study: str, region: str, analysis: Analysis, workers: Workers, force: bool
+) -> Refit:
+    job, description = JOBS[analysis].plan(workspace, study, region)
     settings = settings_digest(workspace.settings, study, region, description)
-    planned = Attempt(study, region, inputs.fingerprint, settings, datetime.now(UTC))
-    last = workspace.manifest().last_attempt(study, region)
+    planned = Attempt(study, region, digest(description), settings, datetime.now(UTC), analysis=analysis)
+    last = workspace.manifest().last_attempt(planned.key)
     due, reason = (True, "it was asked for") if force else is_due(workspace, last, planned, job)
     if last and not due:
         return _outcome(last, "not due" if reason else "unchanged", reason)
 
-    log.info("Fitting %s in %s: %s records", study, region, f"{len(job.records):,}")
-    for each in (job, job.safer()):
+    subject, tries = Refit(study, region, "fitted", analysis=analysis).subject, [job, *filter(None, [job.safer()])]
+    log.info("Fitting %s: %s records", subject, f"{len(job.records):,}")
+    for each in tries:
         attempt, fitted = _try(planned, each, workers, 60 * workspace.settings.operations.fit_minutes)
-        will_retry = attempt.failed and not each.is_retry
+        will_retry = attempt.failed and each is not tries[-1]
         attempt = replace(attempt, is_final=attempt.is_final and not will_retry)
-        _commit(workspace, attempt, fitted, description | {"reason": reason, "is_retry": each.is_retry})
+        _commit(workspace, attempt, fitted, description | {"reason": reason, "is_retry": each is not job})
         if not will_retry:
             break
-        log.info("Fitting %s in %s again, with safer sampling. %s", study, region, attempt.problem)
+        log.info("Fitting %s again, with safer sampling. %s", subject, attempt.problem)
     return _outcome(attempt, "fitted", reason)
 
 
-def _try(attempt: Attempt, job: FitJob, workers: Workers, seconds: float) -> tuple[Attempt, Fitted | None]:
+def _try(attempt: Attempt, job: Job, workers: Workers, seconds: float) -> tuple[Attempt, Fitted | None]:
     """A time-out or a lost worker is raised: safer sampling would not help, and the region simply stays due."""
     if job.records.is_empty():
-        return replace(attempt, problem="It has no records to fit. The table study_records says why."), None
+        table = "study_records" if attempt.analysis == MAIN else "visit_records"
+        return replace(attempt, problem=f"It has no records to fit. The table {table} says why."), None
     try:
         fitted = workers.call(job, seconds)
     except TooFewRecordsError as error:
         return replace(attempt, problem=str(error)), None
     except (FitError, InputError) as error:
         return replace(attempt, problem=str(error), failed=True, is_final=False), None
-    now, problem = datetime.now(UTC), objection(fitted.figures)
+    now, problem = datetime.now(UTC), job.objection(fitted.figures)
     slug = re.sub(r"\W+", "_", f"{attempt.study}_{attempt.region}", flags=re.ASCII)[:60]
+    slug += f"_{attempt.analysis}" * (attempt.analysis != MAIN)
     fit_id = f"{slug}-{now:%Y%m%d}-{uuid.uuid4().hex[:12]}"
     return replace(attempt, made_at=now, fit_id=fit_id, problem=problem, failed=bool(problem)), fitted
 
@@ -171,10 +176,10 @@ def _commit(workspace: Workspace, attempt: Attempt, fitted: Fitted | None, made_
             for name, content in (fitted.files | written).items():
                 (folder / name).write_bytes(content)
             row = made_from | fitted.figures | asdict(attempt)
-            row |= {"model": fitted.figures["spec"]["model"], "fitted_at": attempt.made_at}
+            row |= {"model": fitted.figures.get("spec", fitted.figures)["model"], "fitted_at": attempt.made_at}
             staged.add(FITS, pl.DataFrame([{column: row.get(column) for column in FITS.columns}], FITS.columns))
         with staged.committing() as manifest:
-            manifest.attempts = [other for other in manifest.attempts if not other.is_of(attempt)] + [attempt]
+            manifest.attempts = [other for other in manifest.attempts if other.key != attempt.key] + [attempt]
             if attempt.fit_id:
                 move_durably(folder, workspace.fits / attempt.fit_id)
                 manifest.fits = _without_old([*manifest.fits, attempt], attempt, workspace.settings.keep_fits)
@@ -182,9 +187,9 @@ def _commit(workspace: Workspace, attempt: Attempt, fitted: Fitted | None, made_
 
 def _without_old(fits: list[Attempt], latest: Attempt, keep: int) -> list[Attempt]:
     """Drop a region's oldest folders. The last two good fits stay, since either may be the published one."""
-    own = [fit for fit in fits if fit.is_of(latest)]
+    own = [fit for fit in fits if fit.key == latest.key]
     kept = {*own[-keep:], *[fit for fit in own if not fit.failed][-2:]}
-    return [fit for fit in fits if fit in kept or not fit.is_of(latest)]
+    return [fit for fit in fits if fit in kept or fit.key != latest.key]
 
 
 def _outcome(attempt: Attempt, success: RefitStatus, reason: str) -> Refit:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import msgspec
 
+from idtrail.settings.studies import MAIN, Analysis
 from idtrail.store.journal import Journal, RegionNotes
 from idtrail.store.manifest import Attempt, Manifest
 from idtrail.workspace import Workspace
@@ -37,6 +38,7 @@ class RegionStatus(msgspec.Struct, frozen=True, kw_only=True):
     rows_received: int | None
     refit: str | None
     refit_reason: str | None
+    other_analyses: str | None
     checked_at: datetime | None
     fit_id: str | None = None
     fitted_at: datetime | None = None
@@ -83,6 +85,13 @@ def status_table(rows: list[RegionStatus]) -> "pl.DataFrame":
     return pl.DataFrame([msgspec.structs.astuple(row) for row in rows], schema, orient="row")
 
 
+def why_stale(notes: RegionNotes, analysis: Analysis) -> str | None:
+    """Why a region's published fit is no longer being kept up to date, if it is not."""
+    refit = notes.refits.get(analysis)
+    unfitted = _UNFITTED[refit.status].format(refit.detail) if refit and refit.status in _UNFITTED else None
+    return notes.pull_problem or unfitted
+
+
 def _live_journal(workspace: Workspace) -> Journal:
     """A run that began and no longer holds its lock was killed. Looking needs no right to write."""
     with suppress(FileNotFoundError), Path(workspace.lock("run").lock_file).open("rb") as lock:
@@ -99,12 +108,17 @@ def _row(
     workspace: Workspace, journal: Journal, manifest: Manifest, study: str, region: str, now: datetime
 ) -> RegionStatus:
     notes, run = journal.of(study, region), journal.last_run
-    refit, fit = notes.refit, manifest.good_fits().get((study, region))
-    unfitted = _UNFITTED[refit.status].format(refit.detail) if refit and refit.status in _UNFITTED else None
+    good, analyses = manifest.good_fits(), workspace.settings.studies[study].analyses
+    refit, fit = notes.refits.get(MAIN), good.get((study, region, MAIN))
+    latest = [notes.refits[each] for each in analyses if each in notes.refits]
     # Too few records for a first fit is a finding. For a later one, it is a loss.
-    is_setback = refit and (refit.status == "failed" or (fit and refit.status == "too few records"))
-    stale_reason = (notes.pull_problem or unfitted) if fit else None
-    setback = notes.pull_problem or (unfitted if is_setback else None)
+    setbacks = [
+        f"{each.analysis.capitalize()}: " * (each.analysis != MAIN) + _UNFITTED[each.status].format(each.detail)
+        for each in latest
+        if each.status == "failed" or (each.status == "too few records" and (study, region, each.analysis) in good)
+    ]
+    stale_reason = why_stale(notes, MAIN) if fit else None
+    setback = notes.pull_problem or " ".join(setbacks)
     problem = setback or (run and run.problem) or _neglect(notes, now, workspace.settings.operations.overdue_hours)
     return RegionStatus(
         study=study,
@@ -118,6 +132,7 @@ def _row(
         rows_received=notes.rows_received,
         refit=refit.status if refit else None,
         refit_reason=refit.detail or None if refit else None,
+        other_analyses="; ".join(f"{each.analysis}: {each.status}" for each in latest if each is not refit) or None,
         checked_at=notes.checked_at,
         is_stale=bool(stale_reason),
         stale_reason=stale_reason,

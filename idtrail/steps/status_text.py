@@ -33,7 +33,7 @@ def cells(row: RegionStatus) -> tuple[str, ...]:
         "" if row.rows_expected is None else f"{row.rows_received:,} of {row.rows_expected:,}",
         "" if row.fit_id is None else f"{row.wrong_reports:,} in {row.verified_records:,}",
         ", ".join(form.format(value) for form, value in diagnostics.items() if value is not None),
-        refit or "",
+        "; ".join(filter(None, [refit, row.other_analyses])),
         row.problem or "",
     )
     return tuple(" ".join(text.split()) for text in texts)

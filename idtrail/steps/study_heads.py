@@ -14,7 +14,7 @@ from idtrail.ingest.vision.discriminant import Array
 from idtrail.ingest.vision.heads import MIN_STATE_RECORDS, UNVERIFIED, Codes, Heads, Records, judge, train_heads
 from idtrail.modeling.spec import OTHER
 from idtrail.progress import progress
-from idtrail.steps.fit_scores import FOLDS, observer_folds
+from idtrail.steps.analyses.fit_scores import FOLDS, observer_folds
 from idtrail.steps.querying import query
 from idtrail.store.kind import TIME
 from idtrail.store.kinds import HEADS, PHOTO_SCORES

@@ -10,6 +10,7 @@ FITS = Kind(
         "fit_id": pl.String,
         "study": pl.String,
         "region": pl.String,
+        "analysis": pl.String,
         "model": pl.String,
         "fitted_at": TIME,
         "fingerprint": pl.String,

@@ -5,6 +5,8 @@ from typing import Literal
 
 import msgspec
 
+from idtrail.settings.studies import MAIN, Analysis
+
 type RefitStatus = Literal["fitted", "unchanged", "not due", "too few records", "waiting", "paused", "failed"]
 type RunOutcome = Literal["succeeded", "failed", "killed"]
 
@@ -17,6 +19,11 @@ class Refit(msgspec.Struct, frozen=True):
     status: RefitStatus
     detail: str = ""
     fit_id: str | None = None
+    analysis: Analysis = MAIN
+
+    @property
+    def subject(self) -> str:
+        return f"{self.study} in {self.region}" + f", {self.analysis}" * (self.analysis != MAIN)
 
 
 class RegionNotes(msgspec.Struct):
@@ -27,7 +34,7 @@ class RegionNotes(msgspec.Struct):
     pull_problem: str | None = None
     # Whether that problem was the region's own, which keeps it from being refitted.
     is_held_back: bool = False
-    refit: Refit | None = None
+    refits: dict[Analysis, Refit] = {}
     checked_at: datetime | None = None
     # When the runs that have found it still waiting for a pull began to.
     waiting_since: datetime | None = None

@@ -8,6 +8,7 @@ import msgspec
 
 from idtrail.errors import WorkspaceError
 from idtrail.files import replacing
+from idtrail.settings.studies import MAIN, Analysis
 
 FORMAT_VERSION = 1
 
@@ -19,7 +20,7 @@ class Batch(msgspec.Struct, frozen=True):
 
 
 class Attempt(msgspec.Struct, frozen=True):
-    """One try at fitting a study in a region."""
+    """One try at one of a study's analyses in a region."""
 
     study: str
     region: str
@@ -32,10 +33,11 @@ class Attempt(msgspec.Struct, frozen=True):
     failed: bool = False
     # False if the same inputs might do better another time, as after an error in the sampler.
     is_final: bool = True
+    analysis: Analysis = MAIN
 
-    def is_of(self, other: "Attempt") -> bool:
-        """Whether both are of the same study and region."""
-        return (self.study, self.region) == (other.study, other.region)
+    @property
+    def key(self) -> tuple[str, str, Analysis]:
+        return self.study, self.region, self.analysis
 
 
 class Manifest(msgspec.Struct):
@@ -45,7 +47,7 @@ class Manifest(msgspec.Struct):
     revision: int = 0
     # Where each pull has got to. They move in the same commit as the rows they account for.
     cursors: dict[str, Any] = {}
-    # The latest attempt for each study and region, and the fits whose folders are kept, oldest first.
+    # The latest attempt for each study, region and analysis, and the fits whose folders are kept, oldest first.
     attempts: list[Attempt] = []
     fits: list[Attempt] = []
     # What the published database was built from.
@@ -57,12 +59,12 @@ class Manifest(msgspec.Struct):
     applied_tombstones: int = 0
     is_redaction_put_off: bool = False
 
-    def last_attempt(self, study: str, region: str) -> Attempt | None:
-        return next((each for each in self.attempts if (each.study, each.region) == (study, region)), None)
+    def last_attempt(self, key: tuple[str, str, Analysis]) -> Attempt | None:
+        return next((each for each in self.attempts if each.key == key), None)
 
-    def good_fits(self) -> dict[tuple[str, str], Attempt]:
-        """The latest fit that passed the gates, by study and region."""
-        return {(fit.study, fit.region): fit for fit in self.fits if not fit.failed}
+    def good_fits(self) -> dict[tuple[str, str, Analysis], Attempt]:
+        """The latest fit that passed the gates, by study, region and analysis."""
+        return {fit.key: fit for fit in self.fits if not fit.failed}
 
 
 class _Versioned(msgspec.Struct):

@@ -4,10 +4,12 @@ from typing import Any
 
 import polars as pl
 
+from idtrail.settings.studies import Analysis
+
 _INTERVAL: dict[str, Any] = {"lower": pl.Float64, "upper": pl.Float64}
 _STATES: dict[str, Any] = {"record_id": pl.String, "state": pl.String, "probability": pl.Float64}
 
-RESULTS: dict[str, dict[str, Any]] = {
+_MISCLASSIFICATION: dict[str, dict[str, Any]] = {
     "parameters": {
         **dict.fromkeys(("process", "state", "label", "term"), pl.String),
         **dict.fromkeys(("mean", "sd"), pl.Float64),
@@ -36,3 +38,5 @@ RESULTS: dict[str, dict[str, Any]] = {
         "is_extrapolated": pl.Boolean,
     },
 }
+
+RESULTS: dict[Analysis, dict[str, dict[str, Any]]] = {"misclassification": _MISCLASSIFICATION}

@@ -1,6 +1,6 @@
 -- Each region that was refitted since a time, beside the fit that was published then.
 with good as (
-    from fits where problem is null
+    from fits where problem is null and analysis = 'misclassification'
 ),
 
 earlier as (

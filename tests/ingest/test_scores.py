@@ -9,7 +9,7 @@ import idtrail
 from idtrail.errors import InputError, SettingsError
 from idtrail.ingest import scores as reader
 from idtrail.ingest.intake import Intake
-from idtrail.steps.fit_inputs import borrowed_counts, fit_inputs
+from idtrail.steps.analyses.fit_inputs import borrowed_counts, fit_inputs
 from idtrail.store.kinds import SCORES
 from idtrail.tabular.source import Source
 from idtrail.tabular.tables import open_table

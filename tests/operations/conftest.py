@@ -7,7 +7,7 @@ import pytest
 
 import idtrail
 from idtrail.sandbox import World, serve
-from idtrail.steps.fit_job import Fitted
+from idtrail.steps.analyses.job import Fitted
 from idtrail.workers import Workers
 from support.workspaces import configure, countries, refresh, settings_for, value
 

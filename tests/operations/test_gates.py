@@ -10,8 +10,8 @@ import idtrail
 from idtrail import modeling
 from idtrail.errors import FitError, WorkerError
 from idtrail.steps import scoring
-from idtrail.steps.fit_job import FitJob
-from idtrail.steps.gates import gain_over_counts, objection
+from idtrail.steps.analyses.gates import gain_over_counts, objection
+from idtrail.steps.analyses.misclassification import FitJob
 from idtrail.steps.outcome import RunFailedError
 from idtrail.steps.status import read_status
 from idtrail.store.results import RESULTS
@@ -114,7 +114,7 @@ def test_the_safer_job_really_samples_with_nuts():
         None,
         pl.DataFrame(),
         10,
-        pl.DataFrame(schema=RESULTS["datasets"]),
+        pl.DataFrame(schema=RESULTS["misclassification"]["datasets"]),
     ).safer()
     figures = replace(job, spec=replace(job.spec, draws=1000))().figures
     assert (figures["method"], figures["records"]) == ("nuts", 200)

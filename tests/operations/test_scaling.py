@@ -16,7 +16,7 @@ from idtrail import cluster
 from idtrail.errors import ServiceError, WorkerError
 from idtrail.ingest.pull import Pull
 from idtrail.steps import refitting
-from idtrail.steps.fit_job import FitJob
+from idtrail.steps.analyses.misclassification import FitJob
 from support.network import watched_network
 from support.photos import SMALL_BACKBONE, drawing, photo, photo_study, photographed, serving
 from support.processes import eventually, fit_processes, free_port, is_alive, own_environment, started
@@ -118,7 +118,7 @@ def test_a_stuck_fit_is_stopped_and_the_other_region_is_published(fitted, tmp_pa
                 os.kill(os.getpid(), signal.SIGSTOP)
             return FitJob.__call__(self)
 
-    monkeypatch.setattr(refitting, "FitJob", Sticking)
+    monkeypatch.setitem(refitting.JOBS, "misclassification", Sticking)
     with ExitStack() as stack:
         address, workers = stack.enter_context(dask_cluster(tmp_path)) if on_dask else ("", [])
         fitted.configure("seed = 1", f'fit_minutes = 0.7\nworkers = 2\ndask_scheduler = "{address}"')

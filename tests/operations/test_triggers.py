@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 import idtrail
 from idtrail.errors import SettingsError
-from idtrail.steps.fit_inputs import FitInputs
-from idtrail.steps.triggers import changed_records, changed_verifications
+from idtrail.steps.analyses.fit_inputs import FitInputs
+from idtrail.steps.analyses.triggers import changed_records, changed_verifications
 from support.workspaces import countries, refresh, rows, value
 
 NEVER = "refit_verification_share = 1\nrefit_record_share = 1"

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import idtrail
-from idtrail.steps.fit_job import Fitted
+from idtrail.steps.analyses.job import Fitted
 from idtrail.steps.rebuilding import compare
 from support.records import ident, observation
 from support.workspaces import command, rows, snapshot, table, value

@@ -8,7 +8,7 @@ from pyproj import Transformer
 
 import idtrail
 from idtrail.errors import SettingsError
-from idtrail.steps.fit_inputs import borrowed_counts, fit_inputs
+from idtrail.steps.analyses.fit_inputs import borrowed_counts, fit_inputs
 from support.rasters import write_raster
 from support.records import every_taxon, ident, observation, occurrence, write_dwca
 from support.workspaces import configure, rows

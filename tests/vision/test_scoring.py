@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 import idtrail
-from idtrail.steps.fit_inputs import fit_inputs
+from idtrail.steps.analyses.fit_inputs import fit_inputs
 from idtrail.store import compaction
 from support.photos import SMALL_BACKBONE, drawing, media_requests, photo, photo_study, photographed, serving
 from support.records import write_lines

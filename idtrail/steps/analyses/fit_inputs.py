@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 
 import polars as pl
-import xxhash
 
 from idtrail import modeling
 from idtrail.digest import digest
 from idtrail.ingest.coverage import awaits_pull
 from idtrail.ingest.layers import locate
 from idtrail.modeling.spec import FUSED, POOLED, POOLED_MODELS
-from idtrail.steps.fit_scores import choose_classifier, observer_folds, with_scores
+from idtrail.steps.analyses.fit_scores import choose_classifier, observer_folds, with_scores
+from idtrail.steps.analyses.job import digests
 from idtrail.steps.querying import query
 from idtrail.workspace import Workspace
 
@@ -32,8 +32,8 @@ class FitInputs:
     @property
     def description(self) -> dict[str, object]:
         """All that decides a fit, but for what it borrows."""
-        tables = {"records": self.records, "grid": self.grid}
-        return {name: xxhash.xxh3_128_hexdigest(table.write_csv().encode()) for name, table in tables.items()} | {
+        return {
+            "data": digests(records=self.records, grid=self.grid),
             "model": self.spec,
             "experience_cap": self.experience_cap,
             "cross_validates": self.cross_validates,

@@ -1,23 +1,20 @@
-"""One fit, as a worker does it: tables in, files out, and no sight of the workspace."""
+"""A study's misclassification model in one region."""
 
-import io
 import tempfile
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import polars as pl
 
 from idtrail import modeling
-from idtrail.steps.gates import gain_over_counts
+from idtrail.steps.analyses.fit_inputs import borrowed_counts, fit_inputs
+from idtrail.steps.analyses.gates import gain_over_counts, objection
+from idtrail.steps.analyses.job import Fitted, as_files
 from idtrail.store.fit_folders import read_document, read_table
 from idtrail.store.results import RESULTS
-
-
-@dataclass(frozen=True)
-class Fitted:
-    figures: dict[str, Any]
-    files: dict[str, bytes]
+from idtrail.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -32,8 +29,21 @@ class FitJob:
     cross_validates: bool = False
 
     @classmethod
-    def from_folder(cls, folder: Path) -> "FitJob":
-        """The job that made a fit, less the records that have been erased since."""
+    def plan(cls, workspace: Workspace, study: str, region: str) -> tuple[Self, dict[str, object]]:
+        inputs = fit_inputs(workspace, study, region)
+        job = cls(
+            inputs.spec,
+            inputs.records,
+            borrowed_counts(workspace, study, region, inputs.spec),
+            inputs.grid,
+            inputs.experience_cap,
+            inputs.datasets,
+            cross_validates=inputs.cross_validates,
+        )
+        return job, inputs.description
+
+    @classmethod
+    def from_folder(cls, folder: Path) -> Self:
         inputs = read_document(folder, "inputs")
         return cls(
             modeling.ModelSpec(**read_document(folder, "summary")["spec"]),
@@ -46,7 +56,15 @@ class FitJob:
             inputs["cross_validates"],
         )
 
-    def safer(self) -> "FitJob":
+    def objection(self, figures: Mapping[str, Any]) -> str | None:
+        return objection(figures)
+
+    def borrowed_shift(self, folder: Path) -> float | None:
+        if self.borrowed is None or (lent := read_table(folder, "borrowed")).equals(self.borrowed):
+            return None
+        return modeling.borrowed_shift(lent, self.borrowed, self.spec)
+
+    def safer(self) -> Self:
         """The same with NUTS, another seed and twice the draws."""
         return replace(self, spec=replace(self.spec, seed=self.spec.seed + 1, draws=2 * self.spec.draws), is_retry=True)
 
@@ -55,11 +73,10 @@ class FitJob:
         with tempfile.TemporaryDirectory() as folder:
             fit.write(Path(folder))
             files = {file.name: file.read_bytes() for file in Path(folder).iterdir()}
-        given = {"records": self.records, "borrowed": self.borrowed, "cells": self.grid if len(self.grid) else None}
-        for name, table in (self._results(fit) | given).items():
-            if table is not None:
-                table.write_parquet(content := io.BytesIO())
-                files[f"{name}.parquet"] = content.getvalue()
+        cells = self.grid if len(self.grid) else None
+        files |= as_files(
+            "misclassification", self._results(fit), records=self.records, borrowed=self.borrowed, cells=cells
+        )
         _, *rate = fit.error_rates().row(-1)
         rates = dict(zip(("error_rate", "error_rate_lower", "error_rate_upper"), rate, strict=True))
         return Fitted(fit.summary | rates | gain_over_counts(fit.evaluation), files)
@@ -67,14 +84,14 @@ class FitJob:
     def _of_records(self, table: pl.DataFrame) -> pl.DataFrame:
         return table.with_columns(record_id=self.records["record_id"].gather(table["row"]))
 
-    def _results(self, fit: "modeling.Fit") -> dict[str, pl.DataFrame | None]:
+    def _results(self, fit: "modeling.Fit") -> dict[str, pl.DataFrame]:
         most = min(self.experience_cap, cast("int", self.records["experience"].max() or 1))
         results = {
             "confusion": fit.confusion(pl.DataFrame({"experience": range(1, most + 1)})),
             "states": self._of_records(fit.predictions),
             "second_opinions": self._of_records(fit.second_opinions),
             "datasets": self.datasets,
-            "grid": pl.DataFrame(schema=RESULTS["grid"]),
+            "grid": pl.DataFrame(schema=RESULTS["misclassification"]["grid"]),
         }
         if self.cross_validates:
             folds = self.records["fold"].alias("by observer")
@@ -83,6 +100,4 @@ class FitJob:
         if len(self.grid):
             shares = modeling.predict_shares(fit, self.grid)
             results["grid"] = shares.hstack(self.grid.select("longitude", "latitude")[shares["row"]])
-        return {
-            name: table.select(list(RESULTS[name])).cast(pl.Schema(RESULTS[name])) for name, table in results.items()
-        }
+        return results

@@ -5,12 +5,11 @@ from datetime import timedelta
 
 import polars as pl
 
-from idtrail import modeling
 from idtrail.digest import digest
 from idtrail.modeling.spec import COARSER
 from idtrail.settings import Settings
-from idtrail.steps.fit_job import FitJob
-from idtrail.store.fit_folders import REDACTED
+from idtrail.steps.analyses.job import Job
+from idtrail.store.fit_folders import REDACTED, read_table
 from idtrail.store.manifest import Attempt
 from idtrail.workspace import Workspace
 
@@ -25,14 +24,14 @@ def settings_digest(settings: Settings, name: str, region: str, description: dic
     sections = [settings.regions[region], *(settings.covariates[each] for each in study.covariates)]
     return digest(
         [
-            {key: value for key, value in description.items() if key not in ("records", "grid")},
-            study.model_dump(exclude={"regions"}),
+            {key: value for key, value in description.items() if key != "data"},
+            study.model_dump(exclude={"regions", "occupancy", "bias", "sites"}),
             [section.model_dump() for section in sections],
         ]
     )
 
 
-def is_due(workspace: Workspace, last: Attempt | None, now: Attempt, job: FitJob) -> tuple[bool, str]:
+def is_due(workspace: Workspace, last: Attempt | None, now: Attempt, job: Job) -> tuple[bool, str]:
     """The verdict and its reason. There is no reason where nothing at all has changed."""
     if last is None:
         return True, "it had no fit"
@@ -46,14 +45,11 @@ def is_due(workspace: Workspace, last: Attempt | None, now: Attempt, job: FitJob
     if last.fit_id is None:
         return False, ""
 
-    if (workspace.fits / last.fit_id / REDACTED).exists():
+    if ((folder := workspace.fits / last.fit_id) / REDACTED).exists():
         return True, "records or points were erased from its fit"
 
-    def stored(name: str) -> pl.DataFrame:
-        return pl.read_parquet((workspace.fits / str(last.fit_id) / f"{name}.parquet").read_bytes())
-
     rules = workspace.settings.operations
-    before = job.records if is_same else stored("records")
+    before = job.records if is_same else read_table(folder, "records")
     if verdicts := changed_verdicts(before, job.records):
         return True, f"experts' verdicts changed on {verdicts:,} of its records"
     shortfalls = []
@@ -67,11 +63,8 @@ def is_due(workspace: Workspace, last: Attempt | None, now: Attempt, job: FitJob
             shortfalls.append(f"{count:,} of its {what} changed, and {needed:,} call for a refit")
     if not is_same and not shortfalls:
         return True, "its grid changed"
-    shift = None
-    if job.borrowed is not None and not (lent := stored("borrowed")).equals(job.borrowed):
-        shift = modeling.borrowed_shift(lent, job.borrowed, job.spec)
-        if shift > MAX_BORROWED_SHIFT:
-            return True, f"other regions' evidence moved by {shift:.2f} standard deviations"
+    if (shift := job.borrowed_shift(folder)) and shift > MAX_BORROWED_SHIFT:
+        return True, f"other regions' evidence moved by {shift:.2f} standard deviations"
     # However old a fit is, the same inputs would only give it again.
     if is_same and shift is None:
         return False, ""

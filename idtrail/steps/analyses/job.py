@@ -1,0 +1,66 @@
+"""What every analysis offers the scheduler: tables in, files out, and no sight of the workspace in between."""
+
+import io
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol, Self
+
+import polars as pl
+import xxhash
+
+from idtrail.settings.studies import Analysis
+from idtrail.store.results import RESULTS
+from idtrail.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Fitted:
+    # They become `summary.json`, and the fit's row in `fits`.
+    figures: dict[str, Any]
+    files: dict[str, bytes]
+
+
+class Job(Protocol):
+    @property
+    def records(self) -> pl.DataFrame:
+        """One row a record, with at least `record_id`, `reported`, `verified` and `expert`."""
+
+    @classmethod
+    def plan(cls, workspace: Workspace, study: str, region: str) -> tuple[Self, dict[str, object]]:
+        """The job as of now, and a description of all that decides its results, with the data's part in `data`."""
+
+    @classmethod
+    def from_folder(cls, folder: Path) -> Self:
+        """The job that made a fit, less the records that have been erased since."""
+
+    def __call__(self) -> Fitted: ...
+
+    def objection(self, figures: Mapping[str, Any]) -> str | None:
+        """Why a fit with these figures may not be published, if it may not."""
+
+    def safer(self) -> Self | None:
+        """A second try for a fit that may not be, if there is one."""
+
+    def borrowed_shift(self, folder: Path) -> float | None:
+        """How far, in standard deviations, other regions' evidence has moved since a fit. None if not at all."""
+
+
+def digests(**tables: pl.DataFrame) -> dict[str, str]:
+    return {name: xxhash.xxh3_128_hexdigest(table.write_csv().encode()) for name, table in tables.items()}
+
+
+def as_files(
+    analysis: Analysis, results: Mapping[str, pl.DataFrame], **inputs: pl.DataFrame | None
+) -> dict[str, bytes]:
+    """Parquet files of the results, in their declared columns, and of the inputs as they are."""
+    declared = RESULTS[analysis]
+    tables = {
+        name: table.select(list(declared[name])).cast(pl.Schema(declared[name])) for name, table in results.items()
+    }
+    files = {}
+    for name, table in (tables | inputs).items():
+        if table is not None:
+            table.write_parquet(content := io.BytesIO())
+            files[f"{name}.parquet"] = content.getvalue()
+    return files
