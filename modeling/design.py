@@ -100,6 +100,12 @@ def build_design(formula: str, table: pl.DataFrame, counts: Floats) -> tuple[Des
     return design, design._standardise(raw.to_numpy()[:, kept]), incomplete
 
 
+def raw_columns(formula: CheckedFormula, table: pl.DataFrame) -> tuple[list[str], Floats]:
+    """A formula's names, and its values in their own units as (row, name). They are NaN where a covariate is."""
+    raw = _Encoder(formula, table).encode(table)[0]
+    return list(raw.columns), raw.to_numpy()
+
+
 class _Encoder:
     """Evaluates a formula, remembering levels, knots and centres from the first table."""
 

@@ -1,6 +1,7 @@
 """Formulas, checked before formulaic evaluates them, since it would run any Python in them."""
 
 import ast
+import functools
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -23,6 +24,10 @@ class CheckedFormula:
     categorical: set[str]
 
     @property
+    def has_intercept(self) -> bool:
+        return "1" in self.term_columns
+
+    @property
     def columns(self) -> list[str]:
         return sorted(set().union(*self.term_columns.values()))
 
@@ -32,14 +37,15 @@ def formula_columns(text: str) -> list[str]:
     return parse_formula(text).columns
 
 
-def parse_formula(text: str) -> CheckedFormula:
+@functools.lru_cache
+def parse_formula(text: str, *, needs_intercept: bool = True) -> CheckedFormula:
     try:
         if re.search(r"""["'\\#]""", text):
             raise ValueError("it holds a quotation mark, backslash or #")
         parsed = Formula(text.strip() or "1")
         if not isinstance(parsed, SimpleFormula):
             raise ValueError("only a right-hand side is needed")
-        if "1" not in map(str, parsed):
+        if needs_intercept and "1" not in map(str, parsed):
             raise ValueError("the intercept cannot be removed")
         if "Intercept" in map(str, parsed):
             raise ValueError("the name Intercept is taken, so rename that column")

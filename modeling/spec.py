@@ -50,10 +50,7 @@ class ModelSpec:
         for name, value, known in (("model", self.model, MODELS), ("priors", self.priors, PRIORS)):
             if value not in known and (name, value) != ("model", NAIVE):
                 raise InputError(f'Unknown {name} "{value}". Choose from: {", ".join(known)}.')
-        if self.seed < 0:
-            raise InputError(f"The seed is {self.seed}. Give zero or a positive whole number.")
-        if self.draws < FEWEST_DRAWS or self.draws % 4:
-            raise InputError(f"{self.draws:,} draws were asked for. Give a multiple of four, from {FEWEST_DRAWS:,}.")
+        check_sampling(self.seed, self.draws)
         if self.model in POOLED_MODELS and self.priors == "paper":
             raise InputError(
                 f"The paper has no priors for the {self.model} model. Use the default ones, or another model."
@@ -64,3 +61,10 @@ class ModelSpec:
             object.__setattr__(self, "states", tuple(self.states))
         if self.study_inclusion and (not self.states or {OTHER, COARSER} & set(self.states)):
             raise InputError(f'A study must name its states, and none may be "{OTHER}" or "{COARSER}".')
+
+
+def check_sampling(seed: int, draws: int) -> None:
+    if seed < 0:
+        raise InputError(f"The seed is {seed}. Give zero or a positive whole number.")
+    if draws < FEWEST_DRAWS or draws % 4:
+        raise InputError(f"{draws:,} draws were asked for. Give a multiple of four, from {FEWEST_DRAWS:,}.")

@@ -1,5 +1,6 @@
 """Posterior modes, and normal approximations around them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -44,11 +45,11 @@ class Mode:
     rivals: list[Floats]
 
 
-def find_mode(density: Density, rng: np.random.Generator, extra_starts: int = _EXTRA_STARTS) -> Mode:
+def find_mode(density: Density, rng: np.random.Generator, other_starts: Sequence[Floats] | None = None) -> Mode:
     """Climbs are made in a space that a rough curvature whitens, where they take a tenth of the steps."""
     size = len(density.start)
     if density.block_count >= 2 * _SCOUTING_BLOCKS:
-        rough = find_mode(density.thinned(_SCOUTING_BLOCKS), rng, extra_starts)
+        rough = find_mode(density.thinned(_SCOUTING_BLOCKS), rng, other_starts)
         guide, starts = rough.gaussian, rough.rivals
     else:
         height, point = _climb(density, Gaussian(density.start, np.eye(size)), _FIRST_STEPS)
@@ -56,8 +57,9 @@ def find_mode(density: Density, rng: np.random.Generator, extra_starts: int = _E
             raise FitError("The model gives these records no finite probability. Look for extreme covariates.")
         # Far from the peak, a flat direction is no reason for a leap.
         guide = _laplace(density, point, least_curvature=0.1)
-        starts = list(density.start + rng.normal(size=(extra_starts, size)))
-        starts = [_climb(density, Gaussian(start, np.eye(size)), _FIRST_STEPS)[1] for start in starts]
+        if other_starts is None:
+            other_starts = list(density.start + rng.normal(size=(_EXTRA_STARTS, size)))
+        starts = [_climb(density, Gaussian(start, np.eye(size)), _FIRST_STEPS)[1] for start in other_starts]
     peaks = [_climb(density, Gaussian(start, guide.factor)) for start in (guide.mean, *starts)]
     peaks = [peak for peak in peaks if np.isfinite(peak[0])]
     height, point = max(peaks, key=lambda peak: peak[0])

@@ -27,11 +27,12 @@ _MOST_FOR_IMPORTANCE, _MOST_DENSE = 300, 1000
 
 @dataclass(frozen=True)
 class Alternative:
-    """One model, and what is wanted from its draws."""
+    """One model, and what is wanted from its draws. `starts` are where to look for further modes, if not at random."""
 
     density: Density
     quantities: Quantities
     log_prior: float = 0.0
+    starts: Sequence[Floats] | None = None
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ def _contenders(
     """The alternatives worth sampling, each with its mode unless that would be of no use."""
     if len(alternatives) == 1 and len(alternatives[0].density.start) > _MOST_DENSE:
         return {0: None}
-    modes = [find_mode(alternative.density, rng) for alternative in alternatives]
+    modes = [find_mode(alternative.density, rng, alternative.starts) for alternative in alternatives]
     laplace = log_priors + [mode.log_evidence for mode in modes]
     return {index: modes[index] for index in np.flatnonzero(laplace > laplace.max() - _HOPELESS).tolist()}
 

@@ -8,9 +8,10 @@ import polars as pl
 from idtrail.modeling.columns import UNKNOWN
 from idtrail.modeling.inference.density import Flags, Floats, Ints
 from idtrail.modeling.misclassification.arrays import normalised, sweep
-from idtrail.modeling.misclassification.estimate import Estimate, describe, grid
+from idtrail.modeling.misclassification.estimate import Estimate, grid
 from idtrail.modeling.misclassification.model import Model
 from idtrail.modeling.misclassification.resolution import verification_weights
+from idtrail.modeling.outputs import describe
 
 _QUARTERS = ("lowest", "second", "third", "highest")
 

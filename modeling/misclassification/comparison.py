@@ -11,6 +11,7 @@ from idtrail.modeling.inference.pareto import MAX_PARETO_K, smooth
 from idtrail.modeling.misclassification.arrays import sweep, sweep_views
 from idtrail.modeling.misclassification.estimate import Estimate
 from idtrail.modeling.misclassification.results import Fit
+from idtrail.modeling.outputs import error_of_sum
 
 
 def compare(fits: Mapping[str, Fit]) -> pl.DataFrame:
@@ -32,9 +33,9 @@ def compare(fits: Mapping[str, Fit]) -> pl.DataFrame:
         {
             "model": name,
             "elpd": count @ elpd,
-            "elpd_se": _error_of_sum(elpd, count),
+            "elpd_se": error_of_sum(elpd, count),
             "elpd_gap": count @ (best - elpd),
-            "elpd_gap_se": _error_of_sum(best - elpd, count),
+            "elpd_gap_se": error_of_sum(best - elpd, count),
             "records": int(count.sum()),
             "high_pareto_k_records": int(count @ (pareto_k > MAX_PARETO_K)),
         }
@@ -59,7 +60,3 @@ def leave_one_out(estimate: Estimate) -> tuple[Floats, Floats, Floats]:
         parts.append([np.log((weights * of_label * seen / hidden).sum(axis=1)), pareto_k])
     elpd, pareto_k = np.hstack(parts)[:, cells.cell_of_row]
     return elpd, pareto_k, records.count[rows]
-
-
-def _error_of_sum(values: Floats, count: Floats) -> float:
-    return float(np.sqrt(count @ (values - np.average(values, weights=count)) ** 2))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from idtrail.modeling.inference.density import Flags, Floats, Ints
+from idtrail.modeling.inference.density import Flags, Ints
 from idtrail.modeling.inference.posterior import Posterior
 from idtrail.modeling.misclassification.arrays import BATCH_NUMBERS, NUMPY, Coefficients
 from idtrail.modeling.misclassification.likelihood import typical_chances
@@ -37,12 +37,6 @@ class Estimate:
         if len(rows) <= MANY_ROWS:
             return rows
         return np.sort(np.random.default_rng(self.model.spec.seed).choice(rows, MANY_ROWS, replace=False))
-
-
-def describe(draws: Floats, interval: float = 0.95) -> dict[str, Floats]:
-    """The mean and a central interval over the first axis."""
-    lower, upper = np.quantile(draws, [(1 - interval) / 2, (1 + interval) / 2], axis=0)
-    return {"mean": draws.mean(axis=0), "lower": lower, "upper": upper}
 
 
 def grid(**axes: list[str] | Ints) -> pl.DataFrame:

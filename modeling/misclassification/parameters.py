@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from idtrail.modeling.inference.draws import CHAINS
-from idtrail.modeling.misclassification.estimate import Estimate, describe, grid
+from idtrail.modeling.misclassification.estimate import Estimate, grid
 from idtrail.modeling.misclassification.evidence import HABITS
 from idtrail.modeling.misclassification.model import Model
 from idtrail.modeling.misclassification.photo_scores import WEIGHTS
 from idtrail.modeling.misclassification.records import BORROWED
+from idtrail.modeling.outputs import describe, draws_tree
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -38,25 +38,9 @@ def parameter_table(estimate: Estimate) -> pl.DataFrame:
 
 
 def posterior_tree(estimate: Estimate) -> "xr.DataTree":
-    import xarray as xr
-
     model, posterior = estimate.model, estimate.posterior
     included = ("included", {"term": model.optional_terms}, _patterns(model)[posterior.source])
-    # Each variable has states and terms of its own, so each has its own dimensions.
-    variables = {
-        name: xr.DataArray(
-            values.reshape(CHAINS, -1, *values.shape[1:]),
-            coords=[
-                ("chain", np.arange(CHAINS)),
-                ("draw", np.arange(len(values) // CHAINS)),
-                *((f"{name}_{axis}", names) for axis, names in axes.items()),
-            ],
-        )
-        for name, axes, values in [included, *_reported(model, posterior.values)]
-        if values.size
-    }
-    attributes = {"inference_library": "idtrail", "method": posterior.diagnostics.method}
-    return xr.DataTree.from_dict({"posterior": xr.Dataset(variables, attrs=attributes)})
+    return draws_tree([included, *_reported(model, posterior.values)], posterior.diagnostics.method)
 
 
 def _reported(model: Model, quantities: Any) -> Iterator[tuple[str, dict[str, list[str]], Any]]:

@@ -29,11 +29,11 @@ def after_pilot(model: Model, family: CompiledFamily) -> Model:
     pilot = model if plain == spec else Model(model.table, plain, model.borrowed)
     pilot = pilot.given(spreads | {name: PILOT_FACTOR * sd for name, sd in REGION_SDS.items()})
     alternative, rng = pilot.alternative(family, pilot.inclusion_patterns[-1]), np.random.default_rng(spec.seed)
-    laplace = find_mode(alternative.density, rng, extra_starts=0).gaussian
+    laplace = find_mode(alternative.density, rng, other_starts=()).gaussian
     dispersion = estimate_dispersion(pilot, pilot.standardised(alternative.quantities(laplace.mean[None])[0]))
     if has_regions and dispersion > 1:
         pilot = pilot.given(pilot.spreads, dispersion)
-        laplace = find_mode(pilot.alternative(family, ()).density, rng, extra_starts=0).gaussian
+        laplace = find_mode(pilot.alternative(family, ()).density, rng, other_starts=()).gaussian
     if has_regions:
         effects = alternative.density.places("effect")
         spreads |= region_spreads(pilot.prior(), laplace.mean[effects], laplace.factor[effects])

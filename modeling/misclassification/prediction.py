@@ -9,8 +9,9 @@ from idtrail.modeling.distinct import distinct_columns
 from idtrail.modeling.formula import formula_columns
 from idtrail.modeling.inference.density import Floats, Ints
 from idtrail.modeling.misclassification.arrays import BATCH_NUMBERS, NUMPY, normalised, sweep
-from idtrail.modeling.misclassification.estimate import Estimate, cross, describe, grid
+from idtrail.modeling.misclassification.estimate import Estimate, cross, grid
 from idtrail.modeling.misclassification.likelihood import probabilities
+from idtrail.modeling.outputs import describe
 from idtrail.modeling.spec import FUSED, SCORE, ModelSpec
 
 _STATISTICS = ("mean", "lower", "upper")

@@ -1,8 +1,6 @@
 """A finished fit, and the tables that come from it."""
 
 import functools
-import json
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +12,7 @@ from idtrail.modeling.misclassification.checks import predictive_checks
 from idtrail.modeling.misclassification.estimate import Estimate
 from idtrail.modeling.misclassification.forecasts import forecast, second_opinions
 from idtrail.modeling.misclassification.parameters import parameter_table, posterior_tree
+from idtrail.modeling.outputs import write_fit
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -77,12 +76,4 @@ class Fit:
     def write(self, directory: Path) -> None:
         """Write the files of a fit, replacing any that are there. None moves in until all are whole."""
         tables = {"parameters": self.parameters, "predictions": self.predictions, "evaluation": self.evaluation}
-        directory.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=directory, prefix=".") as name:
-            draft = Path(name)
-            for stem, table in tables.items():
-                table.write_parquet(draft / f"{stem}.parquet")
-            self.posterior.to_netcdf(draft / "posterior.nc", engine="h5netcdf")
-            (draft / "summary.json").write_text(json.dumps(self.summary, indent=2) + "\n")
-            for file in sorted(draft.iterdir()):
-                file.replace(directory / file.name)
+        write_fit(directory, tables, self.posterior, self.summary)
