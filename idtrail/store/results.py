@@ -24,7 +24,7 @@ _MISCLASSIFICATION: dict[str, dict[str, Any]] = {
     },
     "states": _STATES,
     "second_opinions": _STATES,
-    "datasets": {"dataset_key": pl.String, "records": pl.Int64},
+    "datasets": {"dataset_key": pl.String, "records": pl.Int64, "borrowed_records": pl.Int64},
     "evaluation": {
         **dict.fromkeys(("predictor", "scheme"), pl.String),
         **dict.fromkeys(("records", "wrong_reports"), pl.Int64),

@@ -15,6 +15,11 @@ from idtrail.steps.querying import query
 from idtrail.workspace import Workspace
 
 _TESTIMONY = ", array_to_string(votes, '|') as votes, revised_label as revised, revised_alone"
+_BORROWED = """(
+    select distinct on (record_id) * from study_records
+    anti join (from study_records where study = $1 and region = $2) using (record_id)
+    where study = $1 and list_contains($3, region) and left_out is null
+)"""
 
 
 @dataclass(frozen=True)
@@ -75,7 +80,7 @@ def fit_inputs(workspace: Workspace, name: str, region: str) -> FitInputs:
         workspace,
         [*study.covariates, name, region],
     )
-    datasets = records.group_by("dataset_key").len("records").sort("dataset_key")
+    datasets = _datasets(workspace, name, region, spec, records)
     records = records.with_columns(observer_folds(records, study)).drop("observer", "dataset_key")
     records = with_scores(records, workspace, name, classifier)
     return FitInputs(
@@ -87,22 +92,37 @@ def borrowed_counts(workspace: Workspace, name: str, region: str, spec: modeling
     """The study's other records as counts, for a model that borrows. Where regions overlap, none counts twice."""
     if spec.model not in POOLED_MODELS:
         return None
-    others = [each for each in workspace.settings.studies[name].regions if not awaits_pull(workspace, name, each)]
     records = query(
         f"""
-        select distinct on (record_id)
-            record_id, reported_label as reported, verified_state as verified, is_expert as expert,
+        select record_id, reported_label as reported, verified_state as verified, is_expert as expert,
             experience {_TESTIMONY}
-        from study_records
-        anti join (from study_records where study = $1 and region = $2) using (record_id)
-        where study = $1 and list_contains($3, region) and left_out is null
+        from {_BORROWED}
         """,
         workspace,
-        [name, region, others],
+        [name, region, _lenders(workspace, name)],
     )
     if spec.model == FUSED:
         records = with_scores(records, workspace, name, choose_classifier(workspace, name, region))
     return modeling.lend(records, spec)
+
+
+def _lenders(workspace: Workspace, name: str) -> list[str]:
+    return [each for each in workspace.settings.studies[name].regions if not awaits_pull(workspace, name, each)]
+
+
+def _datasets(
+    workspace: Workspace, name: str, region: str, spec: modeling.ModelSpec, records: pl.DataFrame
+) -> pl.DataFrame:
+    own = records.group_by("dataset_key").len("records").sort("dataset_key")
+    if spec.model not in POOLED_MODELS:
+        return own.with_columns(borrowed_records=None)
+    sql = f"""
+        select dataset_key, count(*) as borrowed_records
+        from {_BORROWED} join verifications using (record_id) group by all
+    """
+    borrowed = query(sql, workspace, [name, region, _lenders(workspace, name)])
+    both = own.join(borrowed, on="dataset_key", how="full", coalesce=True, nulls_equal=True)
+    return both.fill_null(0).sort("dataset_key")
 
 
 def _grid(workspace: Workspace, name: str, region: str) -> pl.DataFrame:
