@@ -8,6 +8,7 @@ from datetime import timedelta
 from idtrail.errors import IdtrailError, ServiceError
 from idtrail.ingest import coverage
 from idtrail.ingest.budget import Budget, BudgetSpentError
+from idtrail.ingest.gbif.datasets import fetch_titles
 from idtrail.ingest.gbif.downloads import DownloadPendingError
 from idtrail.ingest.gbif.feed import GbifFeed
 from idtrail.ingest.guard import HeldBackError, ShrinkGuard
@@ -126,6 +127,8 @@ class _Puller:
     def fetch(self, *, reconcile: bool) -> None:
         """The work is ordered so that a spent budget puts off what matters least."""
         self._each(lambda region: self._catch_up_gbif(region, reconcile=reconcile), self.regions)
+        if self.regions:
+            fetch_titles(self._gbif, self._mirror)
         self._each(self._catch_up, self.regions)
         sound = [region for region in self.regions if not region.result.problem]
         self._mirror.checkpoint()

@@ -9,11 +9,20 @@ import polars as pl
 from idtrail.reporting.database import Database, rows
 
 DERIVED_DATASET_FORM = "https://www.gbif.org/derived-dataset/register"
+# A fit that borrows has drawn on all its study's records, so a second such fit of that study adds none.
+_FITS_RECORDS = """
+    select dataset_key,
+        coalesce(max(records + borrowed_records), 0) + coalesce(sum(records) filter (borrowed_records is null), 0)
+            as records
+    from fit_datasets
+    where fit_id in (select unnest($ids::varchar[]))
+    group by study, dataset_key
+"""
 
 
 @dataclass(frozen=True)
 class Citation:
-    # `dataset_key` and `records`. A null key stands for the records that did not come through GBIF.
+    # `dataset_key`, `title` and `records`. A null key stands for the records that did not come through GBIF.
     datasets: pl.DataFrame
     dois: list[str]
     accessed: datetime | None
@@ -40,6 +49,14 @@ class Citation:
         return [line for line in lines if line]
 
     @property
+    def credits(self) -> list[str]:
+        """A line for each GBIF dataset, the largest first."""
+        return [
+            f"{title or 'GBIF dataset'} (https://www.gbif.org/dataset/{key}): {records:,} record{'s' * (records != 1)}."
+            for key, title, records in self.gbif_datasets.iter_rows()
+        ]
+
+    @property
     def advice(self) -> str:
         if self.gbif_datasets.is_empty() or self.is_simulated:
             return ""
@@ -51,7 +68,9 @@ def cite(
     db: Database, records: str, *, is_simulated: bool, accessed: datetime | None = None, **params: object
 ) -> Citation:
     """From SQL for rows of `dataset_key` and `records`. Downloads stored after `accessed` are not named."""
-    datasets = rows(db, f"select dataset_key, sum(records)::bigint as records from ({records}) group by all", **params)
+    counts = f"select dataset_key, sum(records)::bigint as records from ({records}) group by all"
+    titled = f"select dataset_key, title, used.records from ({counts}) as used left join datasets using (dataset_key)"
+    datasets = rows(db, titled, **params)
     latest = "select greatest((select max(stored_at) from sources), (select max(pulled_at) from status))"
     accessed = accessed or rows(db, latest).item()
     dois = rows(
@@ -61,10 +80,10 @@ def cite(
 
 
 def cite_fits(db: Database, fit_ids: list[str], *, is_simulated: bool) -> Citation:
-    """The records in these published fits. One that is in two of them counts twice."""
-    chosen = "where fit_id in (select unnest($ids::varchar[]))"
-    accessed = rows(db, f"select max(fitted_at) from fits {chosen}", ids=fit_ids).item()
-    return cite(db, f"from fit_datasets {chosen}", is_simulated=is_simulated, accessed=accessed, ids=fit_ids)
+    """The records behind these published fits, those borrowed from other regions included."""
+    latest = "select max(fitted_at) from fits where fit_id in (select unnest($ids::varchar[]))"
+    accessed = rows(db, latest, ids=fit_ids).item()
+    return cite(db, _FITS_RECORDS, is_simulated=is_simulated, accessed=accessed, ids=fit_ids)
 
 
 def cite_workspace(db: Database, *, is_simulated: bool) -> Citation:

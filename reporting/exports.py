@@ -77,7 +77,10 @@ def export_table(
         ("Marking", marking if is_internal else "For outside use. It names no people, and no exact sensitive point."),
         *(("Rows", line) for line in exported.lines),
         *(("Cite", line) for line in [*citation.lines, citation.advice] if line),
-        *((f"GBIF dataset {key}", f"{count:,} records") for key, count in citation.gbif_datasets.iter_rows()),
+        *(
+            (f"GBIF dataset {key}", f"{count:,} records" + f" of {title}" * bool(title))
+            for key, title, count in citation.gbif_datasets.iter_rows()
+        ),
         *((name, (_ADDED | meanings)[name]) for name in [*view.columns, *"xy" * bool(crs)]),
     ]
     columns = {

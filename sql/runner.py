@@ -23,7 +23,7 @@ STAGES = {
         gbif_taxa known_taxa taxon_names taxonomy lifted_taxa taxa
         first_reports opinions gbif_ids imported_reports verdict_names sensitive_taxa sensitive_names
         sensitive_records name_owners records experience linked verifications verdicts
-        sources rejected_rows new_changes changes
+        datasets sources rejected_rows new_changes changes
         study_taxa study_members testimony
         imported_scores scores heads
     """,

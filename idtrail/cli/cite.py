@@ -6,6 +6,8 @@ import click
 
 from idtrail.cli.options import region_option, study_option, workspace_folder, workspace_option
 
+DATASETS_SHOWN = 10
+
 
 @click.command()
 @study_option
@@ -17,7 +19,9 @@ def cite(study: str | None, region: str | None, out: Path | None) -> None:
     from idtrail.steps import citing
 
     citation = citing.cite(workspace_folder(), out, study=study, region=region)
-    click.echo("\n".join(filter(None, [*citation.lines, citation.advice])))
+    more = len(citation.credits) - DATASETS_SHOWN
+    credits = [*citation.credits[:DATASETS_SHOWN], f"And {more:,} more, which citation.txt lists." * (more > 0)]
+    click.echo("\n".join(filter(None, [*citation.lines, *credits, citation.advice])))
     if out:
         click.echo(f"citation.txt, datasets.csv and manifest.json are in {out}.")
     elif citation.advice:

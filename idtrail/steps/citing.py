@@ -3,6 +3,7 @@
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import msgspec
 
@@ -45,9 +46,9 @@ def cite(
             raise InputError("No fit is published there yet. `idtrail status` says why.")
         if out is not None:
             files = {
-                "citation.txt": "".join(f"{line}\n" for line in citation.lines).encode(),
+                "citation.txt": "".join(f"{line}\n" for line in citation.lines + citation.credits).encode(),
                 # GBIF's form takes a dataset key and a count on each line, with no heading.
-                "datasets.csv": citation.gbif_datasets.write_csv(include_header=False).encode(),
+                "datasets.csv": citation.gbif_datasets.drop("title").write_csv(include_header=False).encode(),
                 "manifest.json": msgspec.json.format(msgspec.json.encode(_manifest(opened, db, fit_ids))),
             }
             Path(out).mkdir(parents=True, exist_ok=True)
@@ -58,8 +59,12 @@ def cite(
 
 
 def _manifest(workspace: Workspace, db: Database, fit_ids: list[str]) -> dict[str, Any]:
-    """It is meant to be passed on, so it has no contact address, file name or sensitive list."""
+    """It is meant to be passed on, so it has no contact address, imported file's name or sensitive list."""
     settings = workspace.settings.model_dump(mode="json", include={"regions", "covariates", "studies", "scoring"})
+    for section, key in (("regions", "polygons"), ("covariates", "raster")):
+        for each in settings[section].values():
+            each[key] = each[key] and _without_secrets(each[key])
+    settings["scoring"]["backbone"] = _without_secrets(settings["scoring"]["backbone"])
     return {
         "simulated": workspace.settings.simulated,
         "snapshot": workspace.manifest().database_id,
@@ -73,3 +78,11 @@ def _manifest(workspace: Workspace, db: Database, fit_ids: list[str]) -> dict[st
         "pulls": rows(db, "select study, region, pulled_at, rows_received from status").to_dicts(),
         "fits": [msgspec.json.decode((workspace.fits / each / "inputs.json").read_bytes()) for each in fit_ids],
     }
+
+
+def _without_secrets(place: str) -> str:
+    """An address may carry a login or a token, and a path outside the workspace the name of whoever owns it."""
+    if "://" in place:
+        parts = urlsplit(place)
+        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+    return Path(place).name if place.startswith(("/", "~", "..")) else place

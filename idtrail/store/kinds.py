@@ -221,6 +221,14 @@ LOOKUPS = Kind(
     newest_first="fetched_at desc",
 )
 
+# A null title says that GBIF's registry has none.
+DATASETS = Kind(
+    "datasets",
+    key=("dataset_key",),
+    columns={"dataset_key": pl.String, "fetched_at": TIME, "title": pl.String},
+    newest_first="fetched_at desc nulls last",
+)
+
 SOURCES = Kind(
     "sources",
     columns={
@@ -270,6 +278,7 @@ KINDS = {
         LISTINGS,
         DELETIONS,
         LOOKUPS,
+        DATASETS,
         SOURCES,
         REJECTED_ROWS,
         CHANGES,

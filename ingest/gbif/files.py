@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from idtrail.ingest.gbif.datasets import titles_beside
 from idtrail.ingest.gbif.records import TERMS, occurrence_rows
 from idtrail.ingest.intake import Intake
-from idtrail.store.kinds import OCCURRENCES
+from idtrail.store.kinds import DATASETS, OCCURRENCES
 from idtrail.tabular.cells import Calendar, number
 from idtrail.tabular.source import Source
 from idtrail.tabular.tables import ParquetTable, Table, TextTable
@@ -36,6 +37,7 @@ def read_occurrences(table: Table, intake: Intake) -> None:
 def term_chunks(table: Table, intake: Intake) -> Iterator[pl.DataFrame]:
     if table.source.name == "occurrence.txt":
         intake.format = "GBIF Darwin Core archive"
+        intake.store(DATASETS, titles_beside(table.source))
     else:
         intake.format = "GBIF Parquet" if isinstance(table, ParquetTable) else "GBIF table"
     # GBIF quotes nothing, and a quotation mark can start a value. R quotes everything, the header too.

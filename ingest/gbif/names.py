@@ -1,4 +1,4 @@
-"""Matching a name to a GBIF taxon key, with pygbif: https://techdocs.gbif.org/en/openapi/v1/species."""
+"""Taxon keys and datasets' titles, with pygbif: https://techdocs.gbif.org/en/openapi/v1/species and /registry."""
 
 import importlib
 from typing import Any
@@ -6,12 +6,24 @@ from unittest import mock
 from urllib.parse import urlsplit
 
 from idtrail.errors import SettingsError
-from idtrail.ingest.http import Client
+from idtrail.ingest.http import Client, RefusedError
 
 
 def match_name(client: Client, name: str, checklist_key: str) -> str:
     """The key of the accepted taxon with exactly this name or synonym."""
-    return accepted_key(name, _name_backbone(client, scientificName=name, checklistKey=checklist_key, verbose=True))
+    match = _call(client, "species.name_backbone", scientificName=name, checklistKey=checklist_key, verbose=True)
+    return accepted_key(name, match)
+
+
+def registered_title(client: Client, dataset_key: str) -> str | None:
+    """None if the registry has no such dataset, or no title for it."""
+    try:
+        title = _call(client, "registry.datasets", uuid=dataset_key, limit=None).get("title")
+    except RefusedError as error:
+        if error.status in (404, 410):
+            return None
+        raise
+    return title if isinstance(title, str) else None
 
 
 def accepted_key(name: str, match: dict[str, Any]) -> str:
@@ -30,14 +42,14 @@ def accepted_key(name: str, match: dict[str, Any]) -> str:
     )
 
 
-def _name_backbone(client: Client, **arguments: object) -> dict[str, Any]:
+def _call(client: Client, function: str, **arguments: object) -> dict[str, Any]:
     """pygbif has no setting for its address, time limit or retries, so its one network call is replaced."""
     # Importing pygbif would also set up logging for the whole process.
     with mock.patch("logging.basicConfig"):
-        module = importlib.import_module("pygbif.species.name_backbone")
+        module = importlib.import_module(f"pygbif.{function}")
 
     def get(url: str, params: dict[str, Any]) -> dict[str, Any]:
         return client.get(urlsplit(url).path, {k: v for k, v in params.items() if v is not None}, dict[str, Any])
 
     with mock.patch.object(module, "gbif_GET", get):
-        return dict(module.name_backbone(**arguments))
+        return dict(getattr(module, function.rpartition(".")[2])(**arguments))

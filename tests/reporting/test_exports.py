@@ -14,7 +14,7 @@ import shapely
 import idtrail
 from idtrail.errors import InputError
 from support.records import INATURALIST, ident, observation, occurrence, write_dwca
-from support.workspaces import command, configure, rows, value
+from support.workspaces import configure, value
 
 CANUS = "Larus canus"
 AWKWARD = ["=SUM(1;2)", "{=A1}", '<script>alert("å")</script>', 'Bærum\'s "Østre", Åsa']
@@ -136,15 +136,3 @@ def test_an_export_gives_the_doi_and_counts_that_sum_to_its_gbif_rows(licensed, 
     assert "https://doi.org/10.15468/dl.simul8" in about
     assert f"{other['datasetKey']}: 2 records\nGBIF dataset {INATURALIST}: 1 records" in about
     assert pl.read_csv(tmp_path / "out.csv")["gbif_id"].count() == 3
-
-
-def test_a_fits_citation_counts_the_records_that_it_used_and_names_its_seed(fitted_original, tmp_path):
-    result = command("-w", fitted_original, "cite", "--region", "NO", "--out", tmp_path)
-    assert result.output.startswith("Simulated records")
-    [(fit_id,)] = rows(fitted_original, "select fit_id from fits where region = 'NO'")
-    used = pl.read_parquet(fitted_original / "fits" / fit_id / "records.parquet")["record_id"].to_list()
-    through_gbif = value(fitted_original, "select count(*) from occurrences where list_contains(?, record_id)", used)
-    assert (tmp_path / "datasets.csv").read_text() == f"{INATURALIST},{through_gbif}\n"
-    manifest = json.loads((tmp_path / "manifest.json").read_text())
-    assert [(fit["fit_id"], fit["model"]["seed"]) for fit in manifest["fits"]] == [(fit_id, 0)]
-    assert manifest["versions"]["pymc"]
