@@ -44,7 +44,9 @@ def test_requests_ask_only_for_kept_fields_and_name_the_checklist_and_us(study, 
     refresh(study())
     assert {request.params["fields"][0] for request in sent(services, "inaturalist", "/observations")} >= {"id"}
     assert not any("login" in str(r.params) or r.params.get("fields") == ["all"] for r in services.requests)
-    assert all(request.params["checklistKey"] == [CHECKLISTS["col"]] for request in sent(services, "gbif"))
+    for request in sent(services, "gbif"):
+        is_of_registry = request.path.startswith("/v1/dataset/")
+        assert request.params.get("checklistKey") == (None if is_of_registry else [CHECKLISTS["col"]])
     assert all(request.headers["User-Agent"].startswith("idtrail/") for request in services.requests)
 
 
