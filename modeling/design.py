@@ -88,16 +88,18 @@ def build_design(formula: str, table: pl.DataFrame, counts: Floats) -> tuple[Des
     """
     encoder = _Encoder(parse_formula(formula), table)
     raw, incomplete = encoder.encode(table)
-    values = np.ma.masked_invalid(raw.to_numpy())
-    centre = np.ma.filled(np.ma.average(values, axis=0, weights=counts), 0)
-    scale = np.sqrt(np.ma.filled(np.ma.average((values - centre) ** 2, axis=0, weights=counts), 0))
+    values = raw.to_numpy()
+    is_known = ~np.isnan(values)
+    totals = (counts @ is_known).clip(1e-300)
+    centre = counts @ np.where(is_known, values, 0) / totals
+    scale = np.sqrt(counts @ np.where(is_known, values - centre, 0) ** 2 / totals)
     kept = scale > _CONSTANT * np.abs(centre)
     kept[0], centre[0], scale[0] = True, 0, 1
     names = list(raw.columns[kept])
     terms = [encoder.term_of[name] for name in names]
     empty_terms = [term for term in encoder.formula.term_columns if term not in encoder.term_of.values()]
     design = Design(names, terms, [*raw.columns[~kept], *empty_terms], centre[kept], scale[kept], encoder)
-    return design, design._standardise(raw.to_numpy()[:, kept]), incomplete
+    return design, design._standardise(values[:, kept]), incomplete
 
 
 def raw_columns(formula: CheckedFormula, table: pl.DataFrame) -> tuple[list[str], Floats]:
@@ -141,6 +143,10 @@ class _Encoder:
 
     def encode(self, table: pl.DataFrame) -> tuple[pd.DataFrame, pl.Series]:
         """The raw design, NaN where a covariate is missing, and the rows where one is."""
+        if not self.formula.columns:
+            # formulaic would take longer over this than a small model takes to fit.
+            self.term_of["Intercept"] = "1"
+            return pd.DataFrame({"Intercept": np.ones(table.height)}), pl.Series(self._any(table.height, []))
         data, missing = pd.DataFrame(index=range(table.height)), {}
         for name in self.formula.columns:
             found = find_column(table, name)

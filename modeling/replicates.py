@@ -6,6 +6,7 @@ from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from idtrail.digest import digest
@@ -49,3 +50,21 @@ def run_replicates(
 def local_workers(count: int | None = None) -> Executor:
     """Processes that are reused between jobs: by default, one for each core. One worker needs no process."""
     return ThreadPoolExecutor(1) if count == 1 else Workers(count)
+
+
+def replicate_seed(*parts: int) -> int:
+    """A seed that these numbers decide, unrelated to that of any others."""
+    return int(np.random.SeedSequence(parts).generate_state(1)[0])
+
+
+def recovery() -> dict[str, pl.Expr]:
+    """How well `mean`, `lower` and `upper` recover `truth` over a group of fits, with Monte Carlo errors."""
+    error, covered = pl.col("mean") - pl.col("truth"), pl.col("truth").is_between("lower", "upper")
+    return {
+        "fits": pl.len(),
+        "bias": error.mean(),
+        "bias_se": error.std() / pl.len().sqrt(),
+        "rmse": (error**2).mean().sqrt(),
+        "coverage": covered.mean(),
+        "coverage_se": (covered.mean() * (1 - covered.mean()) / pl.len()).sqrt(),
+    }

@@ -13,6 +13,7 @@ from idtrail.cli.fit import fit
 from idtrail.cli.forget import forget
 from idtrail.cli.import_ import import_
 from idtrail.cli.init import init
+from idtrail.cli.occupancy import occupancy
 from idtrail.cli.options import workspace_option
 from idtrail.cli.pin import pin
 from idtrail.cli.query import query
@@ -61,6 +62,7 @@ class _Echo(logging.Handler):
         forget,
         import_,
         init,
+        occupancy,
         pin,
         query,
         rebuild,

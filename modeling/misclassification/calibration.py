@@ -7,14 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from idtrail.errors import FitError
 from idtrail.modeling.misclassification.fitting import fit_misclassification
 from idtrail.modeling.misclassification.forecasts import BELIEVE
 from idtrail.modeling.misclassification.simulator import LABELS, STATES, simulate_records
-from idtrail.modeling.replicates import run_replicates
+from idtrail.modeling.replicates import recovery, replicate_seed, run_replicates
 from idtrail.modeling.spec import FEWEST_DRAWS, PAPER_MODELS, POOLED, REGIMES, ModelSpec
 
 CELL = ("regime", "boost", "model")
@@ -48,18 +47,10 @@ class Calibration:
     @property
     def parameters(self) -> pl.DataFrame:
         """Bias and the coverage of 95% intervals, with Monte Carlo errors, for each true parameter that is fitted."""
-        error, covered = pl.col("mean") - pl.col("truth"), pl.col("truth").is_between("lower", "upper")
         return (
             self.replicates.filter("converged", pl.col("mean").is_not_null())
             .group_by(*CELL, *_PARAMETER, "truth", maintain_order=True)
-            .agg(
-                fits=pl.len(),
-                bias=error.mean(),
-                bias_se=error.std() / pl.len().sqrt(),
-                rmse=(error**2).mean().sqrt(),
-                coverage=covered.mean(),
-                coverage_se=(covered.mean() * (1 - covered.mean()) / pl.len()).sqrt(),
-            )
+            .agg(**recovery())
         )
 
 
@@ -107,7 +98,7 @@ def replicate_problem(
     replicate: int, regime: str, boost: float, model: str, records: int, priors: str, seed: int
 ) -> tuple[pl.DataFrame, ModelSpec, pl.DataFrame]:
     """The records, what to fit, and the truth. The records depend on neither the model nor the other jobs."""
-    own_seed = int(np.random.SeedSequence([seed, replicate]).generate_state(1)[0])
+    own_seed = replicate_seed(seed, replicate)
     table, truth = simulate_records(regime, boost, records=records, seed=own_seed, covariate_seed=seed)
     # Rows that count for nothing keep a label in the model when no record happens to have it.
     table = pl.concat([table.with_columns(n=1), pl.DataFrame({"reported": LABELS, "n": 0})], how="diagonal_relaxed")

@@ -1,32 +1,31 @@
 """The likelihood on NumPy, for many posterior draws at once."""
 
+import math
 from types import SimpleNamespace
 
 import numpy as np
-from scipy import sparse
 
 from idtrail.modeling.inference.density import Floats
-from idtrail.modeling.occupancy.tallies import Block
+from idtrail.modeling.occupancy.tallies import Sparse
 
 
-def _tally(terms: Floats, block: Block) -> Floats:
-    sites, size = len(block.weight), terms.shape[-1]
-    counts = sparse.csr_array((block.times, (block.state * sites + block.site, block.term)), shape=(2 * sites, size))
-    flat = terms.reshape(np.prod(terms.shape[:-1]), size)
-    return np.ascontiguousarray((counts @ flat.T).T).reshape(*terms.shape[:-1], 2, sites)
+def _product(rows: Floats, matrix: Sparse) -> Floats:
+    flat = rows.reshape(math.prod(rows.shape[:-1]), rows.shape[-1])
+    return np.asarray((matrix @ flat.T).T.reshape(*rows.shape[:-1], matrix.shape[0]))
 
 
 NUMPY = SimpleNamespace(
-    clip=np.clip,
     concatenate=np.concatenate,
     constant=lambda array: array,
     exp=np.exp,
     log=np.log,
-    matmul=np.matmul,
+    maximum=np.maximum,
+    minimum=np.minimum,
+    product=_product,
     sqrt=np.sqrt,
-    tally=_tally,
 )
-BATCH_NUMBERS = 1_000_000
+# Arrays of this size stay in the processor's cache.
+BATCH_NUMBERS = 100_000
 
 
 def expit(logits: Floats) -> Floats:

@@ -11,7 +11,7 @@ from idtrail.modeling.inference.cache import load_family
 from idtrail.modeling.occupancy.model import FAMILY, GAP, Model
 from idtrail.modeling.occupancy.results import OccupancyFit
 from idtrail.modeling.occupancy.sampling import Estimate, estimate
-from idtrail.modeling.occupancy.sites import sweep
+from idtrail.modeling.occupancy.sites import site_values, sweep
 from idtrail.modeling.occupancy.spec import FP, OccupancySpec
 from idtrail.modeling.version import engine_version
 
@@ -28,7 +28,7 @@ def fit_occupancy(table: pl.DataFrame, spec: OccupancySpec, *, force_nuts: bool 
     `TooFewRecordsError` when there is too little to fit, and `InputError` or `FitError` otherwise.
     """
     result = estimate(Model(table, spec), force_nuts=force_nuts)
-    swept = sweep(result)
+    swept = sweep(result, site_values(result))
     summary = {
         **result.diagnostics.summary(),
         "inference_seconds": result.inference_seconds,
@@ -49,8 +49,8 @@ def compile_occupancy() -> float:
     return load_family(FAMILY)[1]
 
 
-def is_flagged(check_p: float | None) -> bool | None:
-    return None if check_p is None else not _CHECK_BOUNDS[0] <= check_p <= _CHECK_BOUNDS[1]
+def is_flagged(check_p: float) -> bool:
+    return not _CHECK_BOUNDS[0] <= check_p <= _CHECK_BOUNDS[1]
 
 
 def _describe(model: Model) -> dict[str, Any]:
@@ -74,7 +74,7 @@ def _describe(model: Model) -> dict[str, Any]:
         "sites_without_occasions": int((~model.is_surveyed).sum()),
         "certain_sites": int((occasions.by_site(occasions.is_certain) > 0).sum()),
         **{name: int((occasions.count * rows).sum()) for name, rows in counted.items()},
-        "rows_without_result": occasions.rows_without_result,
+        "rows_without_result": int((~occasions.is_kept).sum()),
         "sites_missing_covariates": model.sites_lacking,
         "occasions_missing_covariates": model.occasions_lacking,
         "recorders": len(model.recorders),
@@ -82,7 +82,7 @@ def _describe(model: Model) -> dict[str, Any]:
     }
 
 
-def _warnings(result: Estimate, check_p: float | None) -> Iterator[str]:
+def _warnings(result: Estimate, check_p: float) -> Iterator[str]:
     model = result.model
     if FP in model.picks and not model.tallies.is_certain.any():
         yield (
@@ -94,7 +94,7 @@ def _warnings(result: Estimate, check_p: float | None) -> Iterator[str]:
             yield "No site has three occasions, which are needed to tell the two rates apart. The priors decide."
     if FP in model.picks and np.quantile(result.values[:, model.place(FP, GAP)], 0.025) < _NARROW_GAP:
         yield "Detection may be hardly likelier than a false positive, so the histories say little about occupancy."
-    if check_p is not None and is_flagged(check_p):
+    if is_flagged(check_p):
         yield (
             f"Sites differ in their detections more than the model allows (p = {check_p:.3f}), which can bias "
             "occupancy. Try covariates of false positives or detection, or a site effect."

@@ -7,53 +7,59 @@ and sizes are all data, so one compiled function serves them all.
 from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
+import llvmlite.binding as llvm
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.gradient import disconnected_grad
 
 from idtrail.modeling.inference.placeholders import placeholders
+from idtrail.modeling.inference.sparse_product import sparse_product
 from idtrail.modeling.occupancy.likelihood import log_likelihood, recorder_scales, to_values
 
-
-def _tally(terms: Any, block: Any) -> Any:
-    totals = pt.zeros((terms.shape[0], 2, block.x.shape[1]))
-    return totals[:, block.state, block.site].inc(block.times * terms[:, block.term])
-
-
+# By default LLVM inlines no loop's body that holds two of exp and log, and so cannot vectorise that loop.
+_INLINE_THRESHOLD = 1500
 _PYTENSOR = SimpleNamespace(
-    # The matrices are too thin for BLAS to pay.
-    matmul=lambda vector, matrix: (vector[:, None] * matrix).sum(axis=0),
-    clip=pt.clip,
     concatenate=pt.concatenate,
     constant=disconnected_grad,
     exp=pt.exp,
     log=pt.log,
+    maximum=pt.maximum,
+    minimum=pt.minimum,
+    product=sparse_product,
     sqrt=pt.sqrt,
-    tally=_tally,
 )
 
 
 def build_model() -> Any:
-    """The model with placeholder data. `Block` and `Prior` give the arrays' shapes."""
-    with pm.Model(check_bounds=False) as model:
+    """The model with placeholder data. `Block` and `Model.prior` give the arrays' shapes."""
+    llvm.set_option("", f"--inline-threshold={_INLINE_THRESHOLD}")
+    with pm.Model() as model:
         block = SimpleNamespace(
-            **placeholders("float64", x=2, z=2, nodes=1, log_node_weights=1, times=1, log_possible=2, weight=1, one=0),
-            **placeholders("uint64", recorder=1, site_sd=1, true_row=1, false_row=1, term=1, state=1, site=1),
-            is_occupied=np.arange(2.0),
+            **placeholders("float64", node_factors=2, log_node_weights=1, log_can_be_empty=1, weight=1, one=0),
+            **{name: _sparse(name) for name in ("occupancy", "design", "pairs", "if_empty", "if_occupied")},
         )
         prior = SimpleNamespace(
             **placeholders("float64", sd=1, positive_mean=1, positive_sd=1, recorder_information=1),
             **placeholders("uint64", recorder_sd_index=1),
         )
-        coefficient = pm.Normal("coefficient", 0, prior.sd)
+        coefficient = pm.CustomDist("coefficient", prior.sd, logp=_normal_logp)
         log_positive = pm.CustomDist("log_positive", prior.positive_mean, prior.positive_sd, logp=_log_positive_logp)
-        recorder = pm.Normal("free_recorder", 0, recorder_scales(_PYTENSOR, log_positive, prior)[1])
+        recorder = pm.CustomDist("free_recorder", recorder_scales(_PYTENSOR, log_positive, prior)[1], logp=_normal_logp)
         values = to_values(_PYTENSOR, coefficient, log_positive, recorder, prior)
         pm.Potential("histories", log_likelihood(_PYTENSOR, values, block))
     return model
 
 
+def _sparse(name: str) -> tuple[Any, ...]:
+    places = placeholders("uint32", **{f"{name}_indptr": 1, f"{name}_indices": 1})
+    return *places.values(), *placeholders("float64", **{f"{name}_data": 1}).values()
+
+
+def _normal_logp(value: Any, sd: Any) -> Any:
+    """Up to a constant, and without the checks of `pm.Normal`, which are slow to compile."""
+    return -((value / sd) ** 2) / 2 - pt.log(sd)
+
+
 def _log_positive_logp(value: Any, mean: Any, sd: Any) -> Any:
-    """The logarithm of a normal that is truncated at zero, up to a constant."""
-    return value - ((pt.exp(value) - mean) / sd) ** 2 / 2
+    """The logarithm of a normal that is cut off at zero."""
+    return _normal_logp(pt.exp(value) - mean, sd) + value

@@ -1,42 +1,36 @@
 """One model bound to one table: the bridge between occasions, priors and the compiled graph."""
 
 import itertools
-from dataclasses import dataclass
 from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
+from scipy import sparse
 
 from idtrail.errors import InputError
 from idtrail.modeling.columns import UNKNOWN, as_codes
 from idtrail.modeling.distinct import distinct_columns
 from idtrail.modeling.inference.density import Family, Floats, Ints
+from idtrail.modeling.occupancy.designs import tally
 from idtrail.modeling.occupancy.occasions import read_occasions
 from idtrail.modeling.occupancy.predictors import Predictor, build_predictor
 from idtrail.modeling.occupancy.spec import CERT, DET, FP, OCC, VER, OccupancySpec
-from idtrail.modeling.occupancy.tallies import EMPTY, OCCUPIED, Ledger, Rows, Tallies
+from idtrail.modeling.occupancy.tallies import Sparse, Tallies, indicators
 
 FAMILY = Family(
     "occupancy",
     module="idtrail.modeling.occupancy.graph",
-    sources=("idtrail.modeling.occupancy.likelihood", "idtrail.modeling.inference.placeholders"),
+    sources=(
+        "idtrail.modeling.occupancy.likelihood",
+        "idtrail.modeling.inference.placeholders",
+        "idtrail.modeling.inference.sparse_product",
+    ),
 )
 GAP, RECORDER_SD, SITE_SD = "gap", "sd(recorder)", "sd(site)"
 # The scales of crywolf's half-normal priors.
 _RECORDER_SD_SCALE, _SITE_SD_SCALE = 2.0, 1.0
 # Every draw of every effect is kept in memory.
 _MOST_RECORDERS = 5000
-
-
-@dataclass(frozen=True)
-class Cells:
-    """Equal occasions of one site, sorted by site. `fp_row` is `UNKNOWN` where nothing can be false."""
-
-    site: Ints
-    row: Ints
-    fp_row: Ints
-    occasions: Floats
-    detections: Floats
 
 
 class Model:
@@ -55,7 +49,7 @@ class Model:
         self.uses = {DET: is_auto, FP: is_auto, VER: ~is_auto, CERT: is_auto & occasions.is_three_state}
         self.uses = {process: rows for process, rows in self.uses.items() if process in spec.formulas and rows.any()}
         self.predictors: dict[str, Predictor] = {}
-        self.predictors[OCC], x, lacks = build_predictor(
+        self.predictors[OCC], self.x, lacks = build_predictor(
             spec.formulas[OCC], occasions.site_covariates, 1.0 * self.is_surveyed
         )
         self.sites_lacking, lacking, matrices = int(lacks.sum()), np.zeros(len(is_auto), dtype=np.bool_), {}
@@ -72,13 +66,16 @@ class Model:
         self.occasions_lacking = int(occasions.count[lacking].sum())
         self.recorders, recorder = self._recorders()
         self._lay_out()
-        self.tallies = self._tally(x, matrices, recorder)
+        self._tally(matrices, recorder)
         self.prior = self._prior(recorder)
 
     def place(self, process: str, name: str) -> int:
-        """Where the gap or an sd is among the values. One that the model lacks is at the zero."""
-        keys = list(self.positives)
-        return self.coefficients + keys.index((process, name)) if (process, name) in keys else self.size - 1
+        """Where the gap or an sd is among the values."""
+        return self.coefficients + list(self.positives).index((process, name))
+
+    def quantities(self, values: Floats) -> Floats:
+        """Each draw's coefficients as their formulas have them, and then its values."""
+        return np.hstack([values[:, : self.first_recorder] @ self.report.T, values])
 
     def _recorders(self) -> tuple[list[str], Ints]:
         """Their names, and each auto row's. A row that names none is a typical recorder's."""
@@ -105,58 +102,46 @@ class Model:
         sizes = [len(predictor.prior_sd) - (process == FP) for process, predictor in self.predictors.items()]
         self.coefficients = sum(sizes)
         self.first_recorder = self.coefficients + len(self.positives)
-        self.size = self.first_recorder + len(self.recorders) + 1
+        self.size = self.first_recorder + len(self.recorders)
         # For each process, the matrix that takes the values before the recorders' to its coefficients.
         unit, ends = np.eye(self.first_recorder), itertools.pairwise(np.cumsum([0, *sizes]))
         self.picks = {process: unit[start:end] for process, (start, end) in zip(self.predictors, ends, strict=True)}
         if FP in self.picks:
             self.picks[FP] = np.vstack([self.picks[DET][0] - unit[self.place(FP, GAP)], self.picks[FP]])
+        # The same for every process at once, and in the covariates' own units.
+        self.report = np.vstack([self.predictors[process].report @ pick for process, pick in self.picks.items()])
 
-    def _tally(self, x: Floats, matrices: dict[str, Floats], recorder: Ints) -> Tallies:
-        occasions, parts, row, size = self.occasions, [], {}, 0
+    def _tally(self, matrices: dict[str, Floats], recorder: Ints) -> None:
+        occasions, parts = self.occasions, []
+        self.row: dict[str, Ints] = {}
         for process, matrix in matrices.items():
-            effect = np.where(recorder == UNKNOWN, self.size - 1, self.first_recorder + recorder)
+            effect = np.where(recorder == UNKNOWN, UNKNOWN, self.first_recorder + recorder)
             distinct, index = distinct_columns(np.vstack([matrix, effect]) if process == DET else matrix)
-            count = distinct.shape[1]
-            effect = distinct[-1].astype(np.int64) if process == DET else np.full(count, self.size - 1)
-            z = self.picks[process].T[len(x) :] @ distinct[: len(matrix)]
-            parts.append((z, effect, np.full(count, self.place(process, SITE_SD))))
-            row[process] = np.full(len(occasions.site), UNKNOWN)
-            row[process][self.uses[process]] = size + index
-            size += count
-        self.row = row
-        # A verified occasion is a cell with no false-positive row.
-        none = np.full(len(occasions.site), UNKNOWN)
-        keys, cell = distinct_columns(
-            np.array([occasions.site, np.maximum(row[DET], row.get(VER, none)), row.get(FP, none)])
+            self.row[process] = sum(part.shape[0] for part in parts) + index
+            effects = np.full((distinct.shape[1], 2), UNKNOWN)
+            if process == DET:
+                effects[:, 0] = distinct[-1]
+            if (process, SITE_SD) in self.positives:
+                effects[:, 1] = self.place(process, SITE_SD)
+            parts.append(self._logits(process, distinct[: len(matrix)]) + indicators(effects, self.size))
+        design = sparse.vstack(parts, format="csr")
+        self.cells, pairs, if_empty, if_occupied = tally(occasions, self.row, design.shape[0])
+        self.tallies = Tallies(
+            occupancy=self._logits(OCC, self.x),
+            design=design,
+            pairs=pairs,
+            if_empty=if_empty,
+            if_occupied=if_occupied,
+            is_site_sd=np.isin(np.arange(self.size), [self.place(*key) for key in self.positives if key[1] == SITE_SD]),
+            is_certain=occasions.by_site(occasions.is_certain if FP in matrices else occasions.detected > 0) > 0,
+            occasions=occasions.by_site(self.uses[DET]),
         )
-        detected = occasions.count * (occasions.detected > 0)
-        self.cells = cells = Cells(
-            keys[0], keys[1], keys[2], np.bincount(cell, occasions.count), np.bincount(cell, detected)
-        )
-        self.is_auto_cell = np.bincount(cell, self.uses[DET]) > 0
-        can_err = cells.fp_row != UNKNOWN
-        pairs, pair = distinct_columns(keys[1:, can_err & self.is_confirmation])
-        ledger = Ledger(len(self.is_surveyed), size, pairs.shape[1])
-        true, false = cells.detections, cells.detections[can_err]
-        site, fp_row, trials = cells.site[can_err], cells.fp_row[can_err], cells.occasions[can_err]
-        if self.is_confirmation:
-            true = np.where(can_err, np.bincount(cell, occasions.count * occasions.true_seen), true)
-            seen = np.bincount(cell, occasions.count * occasions.false_seen)[can_err]
-            either = np.bincount(cell, detected * ~occasions.is_checked)[can_err]
-            ledger.bernoulli(OCCUPIED, site, fp_row, seen, trials)
-            ledger.either(site, pair, either)
-            false = seen + either
-        ledger.bernoulli(OCCUPIED, cells.site, cells.row, true, cells.occasions)
-        ledger.bernoulli(EMPTY, site, fp_row, false, trials)
-        if CERT in row:
-            rows = self.uses[CERT]
-            certain = occasions.count * (occasions.detected == 2)
-            ledger.bernoulli(OCCUPIED, occasions.site[rows], row[CERT][rows], certain[rows], detected[rows])
-        z, effect, site_sd = (np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True))
-        is_certain = occasions.by_site(occasions.is_certain if FP in row else occasions.detected > 0) > 0
-        rows_of_all = Rows(z, effect, site_sd, true_row=pairs[0], false_row=pairs[1])
-        return Tallies(rows_of_all, x, ledger.counts, is_certain, occasions.by_site(self.uses[DET]))
+
+    def _logits(self, process: str, matrix: Floats) -> Sparse:
+        """What takes the values to the logits of these (term, row) covariates."""
+        logits = sparse.csr_array(matrix.T) @ sparse.csr_array(self.picks[process])
+        logits.resize(matrix.shape[1], self.size)
+        return logits
 
     def _prior(self, recorder: Ints) -> SimpleNamespace:
         means, sds = np.array(list(self.positives.values()), dtype=np.float64).reshape(-1, 2).T
@@ -166,7 +151,9 @@ class Model:
             sd=np.concatenate([each.prior_sd[process == FP :] for process, each in self.predictors.items()]),
             positive_mean=means,
             positive_sd=sds,
-            recorder_sd_index=np.full(len(self.recorders), self.place(DET, RECORDER_SD) - self.coefficients),
+            recorder_sd_index=np.array(
+                [self.place(DET, RECORDER_SD) - self.coefficients for _ in self.recorders], np.int64
+            ),
             # A detection holds 1 - p of information on a logit. A rough figure is enough.
             recorder_information=np.bincount(recorder + 1, detections / 2, len(self.recorders) + 1)[1:],
         )

@@ -48,7 +48,7 @@ class Occasions:
     # A row for every site, surveyed or not.
     site_names: pl.DataFrame
     site_covariates: pl.DataFrame
-    rows_without_result: int
+    is_kept: Flags  # For each row of the table
 
     @property
     def is_certain(self) -> Flags:
@@ -64,7 +64,7 @@ def read_occasions(table: pl.DataFrame, spec: OccupancySpec) -> Occasions:
     formulas = {process: parse_formula(text, needs_intercept=False) for process, text in spec.formulas.items()}
     site, site_names = _sites(table, spec)
     detected = as_detections(require_column(table, DETECTED, "what each occasion found (0, 1 or 2)"))
-    is_verified, count = _is_verified(table), _counts(table)
+    is_verified, count = _is_verified(table), _counts(table, detected)
     is_checked, true_seen, false_seen = _checks(table, detected, is_verified)
     is_three_state = bool(((detected == 2) & ~is_verified).any()) if spec.three_state is None else spec.three_state
     if not is_three_state:
@@ -92,7 +92,7 @@ def read_occasions(table: pl.DataFrame, spec: OccupancySpec) -> Occasions:
         is_three_state=is_three_state,
         site_names=site_names,
         site_covariates=_site_covariates(covariates, formulas[OCC], site, site_names),
-        rows_without_result=int((~kept).sum()),
+        is_kept=kept.to_numpy(),
     )
     _check_enough(occasions)
     return occasions
@@ -136,13 +136,18 @@ def _is_verified(table: pl.DataFrame) -> pl.Series:
     return is_verified
 
 
-def _counts(table: pl.DataFrame) -> pl.Series:
+def _counts(table: pl.DataFrame, detected: pl.Series) -> pl.Series:
     column = find_column(table, COUNT)
     if column is None:
         return pl.repeat(1.0, table.height, eager=True)
     advice = "It says how many equal occasions a row stands for: give whole numbers from 0, or rename the column."
     count = as_numbers(column, advice)
-    refuse_values(column, count.is_null() | (count % 1 != 0) | ~count.is_between(0, _MOST_COUNT), advice)
+    is_whole = ((count % 1 == 0) & count.is_between(0, _MOST_COUNT)).fill_null(False)
+    refuse_values(column, detected.is_not_null() & ~is_whole, advice)
+    if len(misses := count.filter(detected == 0)) and not misses.sum():
+        raise InputError(
+            f'Column "{column.name}" is 0 wherever nothing was detected, as if it counted animals. {advice}'
+        )
     return count
 
 
@@ -163,14 +168,15 @@ def _checks(table: pl.DataFrame, detected: pl.Series, is_verified: pl.Series) ->
     return is_checked, true_seen, false_seen
 
 
+def as_covariate(column: pl.Series, name: str, formula: CheckedFormula) -> pl.Series:
+    """Checked before any row is dropped, while a message can still give its number in the user's table."""
+    advice = f"A covariate must be a number; write C({name}) for categories."
+    return (as_text(column) if name in formula.categorical else as_numbers(column, advice)).alias(name)
+
+
 def _covariates(table: pl.DataFrame, formula: CheckedFormula) -> list[pl.Series]:
-    """Checked here, where a message can still give the row's number in the user's table."""
-    columns = []
-    for name in formula.columns:
-        column = require_column(table, name, f'the formula "{formula.text}"')
-        advice = f"A covariate must be a number; write C({name}) for categories."
-        columns.append((as_text(column) if name in formula.categorical else as_numbers(column, advice)).alias(name))
-    return columns
+    role = f'the formula "{formula.text}"'
+    return [as_covariate(require_column(table, name, role), name, formula) for name in formula.columns]
 
 
 def _site_covariates(

@@ -56,7 +56,10 @@ class OccupancyFit:
     @functools.cached_property
     def posterior(self) -> "xr.DataTree":
         """The draws behind `parameters`, as ArviZ reads them."""
-        draws, groups = tables.parameter_draws(self.estimate), self.parameters.with_row_index()
+        draws, groups = (
+            tables.parameter_draws(self.estimate.model, self.estimate.values),
+            self.parameters.with_row_index(),
+        )
         variables = [
             (str(process), {"term": rows["term"].to_list()}, draws[:, rows["index"].to_numpy()])
             for (process,), rows in groups.group_by("process", maintain_order=True)

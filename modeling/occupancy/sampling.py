@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 from idtrail.modeling.distinct import distinct_columns
 from idtrail.modeling.inference.cache import load_family
@@ -14,9 +14,9 @@ from idtrail.modeling.inference.diagnostics import Diagnostics
 from idtrail.modeling.inference.posterior import Alternative, sample_posterior
 from idtrail.modeling.occupancy.arrays import NUMPY
 from idtrail.modeling.occupancy.likelihood import to_values
-from idtrail.modeling.occupancy.model import FAMILY, GAP, SITE_SD, Model
+from idtrail.modeling.occupancy.model import FAMILY, GAP, Model
 from idtrail.modeling.occupancy.spec import DET, FP, OCC
-from idtrail.modeling.occupancy.tallies import OCCUPIED, Block, Ledger, Rows, Tallies
+from idtrail.modeling.occupancy.tallies import Block, Ledger, Tallies
 
 # Enough to hide a call's cost, and few enough to stay in the processor's cache.
 _BLOCK_NUMBERS = 40_000
@@ -34,8 +34,7 @@ class Estimate:
 
     model: Model
     values: Floats  # (draw, value)
-    reported: Floats  # (draw, name): each process's coefficients as its formula has them
-    diagnostics: Diagnostics  # Of those, and then of the values
+    diagnostics: Diagnostics  # Of `Model.quantities`
     largest_sd: float  # Of a site effect, for which the quadrature is accurate. Zero if there is none.
     inference_seconds: float
     compile_seconds: float
@@ -52,13 +51,14 @@ def estimate(model: Model, *, weight: Floats | None = None, force_nuts: bool = F
     while True:
         problem = alternative(model, family, largest_sd, weight)
         posterior = sample_posterior([problem], spec.seed, draws=spec.draws, force_nuts=force_nuts)
-        reported, values = np.split(posterior.values, [-model.size], axis=1)
-        sds = values[:, [model.place(DET, SITE_SD), model.place(FP, SITE_SD)]]
-        if (reached := float(np.quantile(sds.max(axis=1), 0.99))) <= largest_sd:
+        values = posterior.values[:, -model.size :]
+        if (
+            reached := float(np.quantile(values[:, model.tallies.is_site_sd].max(axis=1, initial=0), 0.99))
+        ) <= largest_sd:
             break
         largest_sd = 1.3 * reached
     seconds = time.process_time() - started
-    return Estimate(model, values, reported, posterior.diagnostics, largest_sd, seconds, compile_seconds)
+    return Estimate(model, values, posterior.diagnostics, largest_sd, seconds, compile_seconds)
 
 
 def alternative(model: Model, family: CompiledFamily, largest_sd: float, weight: Floats | None = None) -> Alternative:
@@ -69,13 +69,12 @@ def alternative(model: Model, family: CompiledFamily, largest_sd: float, weight:
         tallies.block(sites[run], weights[run], largest_sd) for run in tallies.runs(sites, largest_sd, _BLOCK_NUMBERS)
     ]
     first, *others = _starts(model)
-    density = Density(family, [vars(block) | vars(model.prior) for block in [*blocks, *_walls(model)]], first)
-    report = np.vstack([model.predictors[process].report @ pick for process, pick in model.picks.items()])
+    density = Density(family, [block.arrays | vars(model.prior) for block in [*blocks, *_walls(model)]], first)
 
     def quantities(points: Floats) -> Floats:
         free = density.variables(points)
         values = to_values(NUMPY, free["coefficient"], free["log_positive"], free["free_recorder"], model.prior)
-        return np.hstack([values[:, : model.first_recorder] @ report.T, values])
+        return model.quantities(values)
 
     return Alternative(
         density, quantities, starts=[np.concatenate([start[name] for name in family.variables]) for start in others]
@@ -119,15 +118,15 @@ def _walls(model: Model) -> list[Block]:
     tallies, cells = model.tallies, model.cells
     if tallies.is_certain.any() or FP not in model.picks or not model.predictors[OCC].is_indicator.any():
         return []
-    is_auto = cells.fp_row >= 0
-    category = distinct_columns(tallies.x[model.predictors[OCC].is_indicator][:, cells.site[is_auto]])[1]
-    differences = tallies.rows.z[:, cells.row[is_auto]] - tallies.rows.z[:, cells.fp_row[is_auto]]
-    totals = np.array([np.bincount(category, cells.occasions[is_auto] * term) for term in differences])
-    gaps = distinct_columns((totals / np.bincount(category, cells.occasions[is_auto])).round(9))[0]
-    if (size := gaps.shape[1]) == 1:
+    category = distinct_columns(model.x[model.predictors[OCC].is_indicator][:, cells.site])[1]
+    shares = cells.occasions / np.bincount(category, cells.occasions)[category]
+    means = sparse.csr_array((shares, (category, np.arange(len(category)))))
+    differences = (means @ (tallies.design[cells.det_row] - tallies.design[cells.fp_row])).toarray()
+    gaps = distinct_columns((differences * ~tallies.is_site_sd).round(9).T)[0].T
+    if (size := len(gaps)) == 1:
         return []
-    ledger, each, ones = Ledger(size, size, 0), np.arange(size), np.ones(size)
-    ledger.bernoulli(OCCUPIED, each, each, ones, ones)
-    absent = np.full(size, model.size - 1)
-    rows = Rows(_WALL * gaps, absent, absent, each[:0], each[:0])
-    return [Tallies(rows, np.zeros((len(tallies.x), size)), ledger.counts, ones > 0, ones).block(each, ones, 0)]
+    each, ones, empty, occupied = np.arange(size), np.ones(size), Ledger(size, size, 0), Ledger(size, size, 0)
+    occupied.bernoulli(each, each, ones, ones)
+    design, no_pairs = sparse.csr_array(_WALL * gaps), sparse.csr_array((0, size))
+    walls = Tallies(0 * design, design, no_pairs, empty.counts, occupied.counts, tallies.is_site_sd, ones > 0, ones)
+    return [walls.block(each, ones, 0)]

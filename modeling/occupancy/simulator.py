@@ -1,9 +1,12 @@
 """Surveys with false positives, whose truth is known."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 from scipy import special
 
 from idtrail.modeling.inference.density import Floats
@@ -83,12 +86,16 @@ def simulate_occupancy(survey: Survey | None = None, *, seed: int = 0) -> tuple[
         (RATE, "false_positive"): false_rate.mean(),
         (RATE, "verified_detection"): survey.r11,
     }
-    return pl.concat([table, verified], how="diagonal").sort(SITE, maintain_order=True), Truth(
-        pl.DataFrame(
-            [(*key, float(value)) for key, value in truths.items()], ["process", "term", "truth"], orient="row"
-        ),
+    table = pl.concat([table, verified], how="diagonal").sort(SITE, maintain_order=True)
+    return table, Truth(
+        truth_table(truths),
         of_sites.select(SITE).with_columns(psi=psi, occupied=occupied, false_positive=false_rate),
     )
+
+
+def truth_table(truths: Mapping[tuple[str, str], float]) -> pl.DataFrame:
+    rows = [(*key, float(value)) for key, value in truths.items()]
+    return pl.DataFrame(rows, ["process", "term", "truth"], orient="row")
 
 
 def _false_rates(survey: Survey, x: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
@@ -104,7 +111,7 @@ def _false_rates(survey: Survey, x: Floats, rng: np.random.Generator) -> tuple[F
     return w, special.expit(special.logit(rate.clip(_SMALLEST_RATE, 1 - _SMALLEST_RATE)) + survey.conf_effect * w)
 
 
-def _occasions(sites: pl.DataFrame, method: str, columns: dict[str, np.ndarray]) -> pl.DataFrame:
+def _occasions(sites: pl.DataFrame, method: str, columns: Mapping[str, NDArray[Any]]) -> pl.DataFrame:
     """From arrays of (site, occasion)."""
     site, occasion = np.indices(columns[DETECTED].shape).reshape(2, -1)
     own = {METHOD: pl.repeat(method, len(site), dtype=pl.String, eager=True), "occasion": occasion + 1}

@@ -1,124 +1,129 @@
 """What the posterior says of each site: its state, the chance of its history, and replicates of that."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from idtrail.modeling.inference.density import Flags, Floats, Ints
+from idtrail.modeling.inference.density import Floats, Ints
 from idtrail.modeling.occupancy.arrays import BATCH_NUMBERS, NUMPY, expit
-from idtrail.modeling.occupancy.likelihood import fixed_logits, scaled_joint
-from idtrail.modeling.occupancy.model import Model
+from idtrail.modeling.occupancy.likelihood import scaled_joint
+from idtrail.modeling.occupancy.model import SITE_SD, Model
 from idtrail.modeling.occupancy.sampling import Estimate
 from idtrail.modeling.occupancy.spec import DET, FP
-from idtrail.modeling.occupancy.tallies import OCCUPIED
+from idtrail.modeling.occupancy.tallies import Block
 from idtrail.progress import progress
 
 # Work on each site uses fewer draws as the cells grow in number, since the posterior narrows too.
 _MOST_DRAWS, _FEWEST_DRAWS, _DRAWS_TIMES_CELLS = 1000, 400, 20_000_000
-_RUN_NUMBERS = 4000
-
-
-@dataclass(frozen=True)
-class States:
-    """Some surveyed sites. Arrays are (draw, site), and each draw has a state and an effect given the history."""
-
-    sites: Ints
-    log_likelihood: Floats
-    probability: Floats
-    is_occupied: Flags
-    effect: Floats  # In sds
+_RUN_NUMBERS = 10_000
 
 
 @dataclass(frozen=True)
 class Sweep:
+    values: Floats  # (draw, value)
     probability: Floats  # (site,): of being occupied, given the history; NaN if there is none
     rates: dict[str, Floats]  # (draw,)
-    check_p: float | None
+    check_p: float
 
 
 def site_values(estimate: Estimate) -> Floats:
     """Evenly spaced draws, as many as suit work on each site."""
-    return estimate.spaced(
-        int(np.clip(_DRAWS_TIMES_CELLS / len(estimate.model.cells.site), _FEWEST_DRAWS, _MOST_DRAWS))
-    )
+    cells = len(estimate.model.cells.site)
+    return estimate.spaced(int(np.clip(_DRAWS_TIMES_CELLS / cells, _FEWEST_DRAWS, _MOST_DRAWS)))
 
 
-def site_states(estimate: Estimate, values: Floats, sites: Ints, rng: np.random.Generator) -> Iterator[States]:
-    tallies = estimate.model.tallies
-    by_effort = sites[np.argsort(tallies.occasions[sites], kind="stable")]
-    for run in tallies.runs(by_effort, 0, _RUN_NUMBERS):
-        chosen = np.sort(by_effort[run])
-        block = tallies.block(chosen, np.ones(len(chosen)), estimate.largest_sd)
-        numbers = len(values) * len(block.nodes) * (len(block.term) + 2 * len(chosen))
-        parts = []
-        for batch in np.array_split(values, min(len(values), 1 + numbers // BATCH_NUMBERS)):
-            shares, log_scale = scaled_joint(NUMPY, batch, block)
-            running = shares.reshape(len(batch), -1, len(chosen)).cumsum(axis=1)
-            total = running[:, -1]
-            node, state = np.divmod((running < (total * (1 - rng.random(total.shape)))[:, None]).sum(axis=1), 2)
-            probability = shares[:, :, OCCUPIED].sum(axis=1) / total
-            parts.append((np.log(total) + log_scale, probability, state == OCCUPIED, block.nodes[node]))
-        yield States(chosen, *(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
-
-
-def sweep(estimate: Estimate, *, check: bool = True) -> Sweep:
-    """Each site's state, the mean rates, and the predictive check, in one pass.
+def sweep(estimate: Estimate, values: Floats) -> Sweep:
+    """Each site's state, the mean rates, and the predictive check, in one pass over these draws.
 
     The check draws each site's state given its history, and then its number of detections afresh. Its p is the
     share of draws in which those lie further from their expectations than the real ones, by Freeman and Tukey.
     """
-    model, values = estimate.model, site_values(estimate)
+    model, tallies = estimate.model, estimate.model.tallies
     rng, surveyed = np.random.default_rng(model.spec.seed), np.flatnonzero(model.is_surveyed)
     probability, totals = np.full(len(model.is_surveyed), np.nan), np.zeros((5, len(values)))
     with progress("Summarising", len(surveyed), "sites") as advance:
-        for states in site_states(estimate, values, surveyed, rng):
-            probability[states.sites] = states.probability.mean(axis=0)
-            totals += _totals(model, values, states, rng, check=check)
-            advance(len(states.sites))
+        for run in tallies.runs(surveyed, estimate.largest_sd, _RUN_NUMBERS):
+            sites = surveyed[run]
+            block = tallies.block(sites, np.ones(len(sites)), estimate.largest_sd)
+            replicator = _Replicator(model, sites, block, rng)
+            chances, sums = zip(*map(replicator.draw, _batches(values, block)), strict=True)
+            probability[sites] = np.sum(chances, axis=0) / len(values)
+            totals += np.hstack(sums)
+            advance(len(sites))
     occupied, true, false, at_empty, excess = totals
-    with_auto, is_auto = (model.tallies.occasions > 0).sum(), model.uses[DET]
-    detections = model.occasions.by_site(is_auto & (model.occasions.detected > 0)).sum()
+    with_auto = (tallies.occasions > 0).sum()
     rates = {
         "occupied_share": occupied / len(surveyed),
         "detection": true / with_auto,
         "false_positive": false / with_auto,
-        "detections_at_empty_sites": at_empty / max(detections, 1),
+        "detections_at_empty_sites": at_empty / max(model.cells.detections.sum(), 1),
     }
     # Ties count half, or a perfect fit to sparse counts would look too good to be true.
-    return Sweep(probability, rates, float((np.sign(excess).mean() + 1) / 2) if check else None)
+    return Sweep(values, probability, rates, float(((excess > 0) + (excess == 0) / 2).mean()))
 
 
-def _totals(model: Model, values: Floats, states: States, rng: np.random.Generator, *, check: bool) -> Floats:
-    """Sums over these sites, as (quantity, draw)."""
-    cells = model.cells
-    starts, ends = np.searchsorted(cells.site, [states.sites, states.sites + 1])
-    site = np.repeat(np.arange(len(starts)), ends - starts)
-    chosen = np.arange(len(site)) + (ends - np.cumsum(ends - starts))[site]
-    chosen, site = (each[model.is_auto_cell[chosen]] for each in (chosen, site))
-    occasions, detections, is_occupied = cells.occasions[chosen], cells.detections[chosen], states.is_occupied[:, site]
-    of_true = of_false = states.effect
-    if (model.spec.random_fp or model.spec.random_det) and not model.is_confirmation:
-        # A history says nothing of the rate that belongs to the other state.
-        unseen = rng.normal(size=states.effect.shape)
-        of_true, of_false = np.where(states.is_occupied, [of_true, unseen], [unseen, of_false])
-    true = chances(model, values, cells.row[chosen], of_true[:, site])
-    false = chances(model, values, cells.fp_row[chosen], of_false[:, site]) if FP in model.uses else 0 * true
-    share = occasions / model.tallies.occasions[states.sites][site]
-    excess = np.zeros(len(values))
-    if check and len(site):
-        chance = np.where(is_occupied, true + model.is_confirmation * (1 - true) * false, false).clip(max=1)
-        first = np.flatnonzero(np.diff(site, prepend=-1))
-        replicate = rng.binomial(occasions.astype(np.int64), chance)
+def site_log_likelihoods(estimate: Estimate, values: Floats, sites: Ints) -> Floats:
+    """The log probability of each site's history, as (draw, site)."""
+    block = estimate.model.tallies.block(sites, np.ones(len(sites)), estimate.largest_sd)
+    joints = (scaled_joint(NUMPY, batch, block) for batch in _batches(values, block))
+    return np.concatenate([np.log((empty + occupied).sum(axis=1)) + log_scale for empty, occupied, log_scale in joints])
+
+
+def typical_logits(model: Model, values: Floats, row: Ints) -> Floats:
+    """These rows' logits at a site whose own effect is zero, as (draw, row)."""
+    return np.asarray(NUMPY.product(values * ~model.tallies.is_site_sd, model.tallies.design[row]))
+
+
+def _batches(values: Floats, block: Block) -> list[Floats]:
+    numbers = len(values) * len(block.nodes) * (block.if_occupied.nnz + len(block.weight)) // 2
+    return np.array_split(values, min(len(values), 1 + numbers // BATCH_NUMBERS))
+
+
+class _Replicator:
+    """Draws the states and effects of one block's sites given their histories, and then new histories."""
+
+    def __init__(self, model: Model, sites: Ints, block: Block, rng: np.random.Generator) -> None:
+        self._model, self._block, self._rng = model, block, rng
+        starts, ends = np.searchsorted(model.cells.site, [sites, sites + 1])
+        self._site = np.repeat(np.arange(len(sites)), ends - starts)
+        self._cells = np.arange(len(self._site)) + (ends - np.cumsum(ends - starts))[self._site]
+        self._occasions = model.cells.occasions[self._cells].astype(np.int64)
+        self._share = self._occasions / model.tallies.occasions[sites][self._site]
+        self._firsts = np.flatnonzero(np.diff(self._site, prepend=-1))
+        self._rows = {
+            process: np.unique(rows[self._cells], return_inverse=True)
+            for process, rows in ((DET, model.cells.det_row), (FP, model.cells.fp_row))
+            if process in model.uses
+        }
+
+    def draw(self, values: Floats) -> tuple[Floats, Floats]:
+        """The sites' chances of being occupied, summed over the draws, and sums over the sites as (quantity, draw)."""
+        model, rng = self._model, self._rng
+        empty, occupied, _ = scaled_joint(NUMPY, values, self._block)
+        probability = occupied.sum(axis=1) / (empty + occupied).sum(axis=1)
+        state = rng.random(probability.shape) < probability
+        effects = dict.fromkeys((DET, FP), np.zeros(0))
+        if len(self._block.nodes) > 1:
+            running = np.where(state[:, None], occupied, empty).cumsum(axis=1)
+            seen = self._block.nodes[(running < (running[:, -1] * rng.random(state.shape))[:, None]).sum(axis=1)]
+            # Without checks, a history says nothing of the rate that belongs to the other state.
+            unseen = seen if model.is_confirmation else rng.normal(size=state.shape)
+            effects = {DET: np.where(state, seen, unseen), FP: np.where(state, unseen, seen)}
+        true = self._chances(DET, values, effects[DET])
+        false = self._chances(FP, values, effects[FP]) if FP in model.uses else 0 * true
+        is_occupied, detections = state[:, self._site], model.cells.detections[self._cells]
+        chance = np.where(is_occupied, 1 - (1 - true) * (1 - false) if model.is_confirmation else true, false)
         expected, replicated, observed = (
-            np.sqrt(np.add.reduceat(counts, first, axis=-1)) for counts in (occasions * chance, replicate, detections)
+            np.sqrt(np.add.reduceat(counts, self._firsts, axis=-1))
+            for counts in (self._occasions * chance, rng.binomial(self._occasions, chance), detections)
         )
         excess = ((replicated - expected) ** 2 - (observed - expected) ** 2).sum(axis=1)
-    return np.array([states.is_occupied.sum(axis=1), true @ share, false @ share, ~is_occupied @ detections, excess])
+        sums = [state.sum(axis=1), true @ self._share, false @ self._share, ~is_occupied @ detections, excess]
+        return probability.sum(axis=0), np.array(sums)
 
-
-def chances(model: Model, values: Floats, row: Ints, effect: Floats | float = 0.0) -> Floats:
-    """The chance of a success on each of these rows as (draw, row), given its site's effect in sds."""
-    rows = model.tallies.rows
-    logits = fixed_logits(NUMPY, values, len(model.tallies.x), rows.z[:, row], rows.recorder[row])
-    return expit(logits + effect * values[:, rows.site_sd[row]])
+    def _chances(self, process: str, values: Floats, effect: Floats) -> Floats:
+        model, (rows, index) = self._model, self._rows[process]
+        logits = typical_logits(model, values, rows)
+        if (process, SITE_SD) not in model.positives:
+            return expit(logits)[:, index]
+        return expit(logits[:, index] + effect[:, self._site] * values[:, [model.place(process, SITE_SD)]])

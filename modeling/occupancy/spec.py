@@ -1,6 +1,7 @@
 """What to fit, and what to simulate."""
 
 import math
+import re
 from dataclasses import dataclass, fields
 
 from idtrail.errors import InputError
@@ -15,7 +16,8 @@ SITE, METHOD, DETECTED, COUNT, RECORDER = "site", "method", "detected", "count",
 TRUE_SEEN, FALSE_SEEN = "true_seen", "false_seen"
 
 # The simulator's occasions are held in memory.
-_MOST_OCCASIONS = 20_000_000
+MOST_OCCASIONS = 20_000_000
+_SITE_EFFECT = re.compile(r"\+?\s*\(\s*1\s*\|\s*site\s*\)", re.IGNORECASE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +28,9 @@ class OccupancySpec:
     without them), detection on a verified occasion, and the chance that a detection is certain.
 
     `three_state` reads `detected` as none, uncertain or certain; by default, if the table holds a 2. Recorders get a
-    random effect on detection if there is a `recorder` column. `random_fp` and `random_det` give sites one.
+    random effect on detection if there is a `recorder` column. `random_fp` and `random_det` give sites one, as does
+    `+ (1 | site)` in that formula.
+
     The gap, by which the logit of detection exceeds that of a false positive, has a normal prior cut off at zero.
     A site counts as a new one in each value of the column `season`.
     """
@@ -51,6 +55,10 @@ class OccupancySpec:
         check_sampling(self.seed, self.draws)
         if not (math.isfinite(self.gap_mean) and 0 < self.gap_sd < math.inf):
             raise InputError(f"The gap's prior is {self.gap_mean} with sd {self.gap_sd}. Give a positive, finite sd.")
+        for process in (FP, DET):
+            if _SITE_EFFECT.search(text := getattr(self, process)):
+                object.__setattr__(self, process, _SITE_EFFECT.sub("", text).strip())
+                object.__setattr__(self, f"random_{process}", True)
         if self.random_fp and FP not in self.formulas:
             raise InputError("A model without false positives cannot have a site effect on them. Drop one of the two.")
 
@@ -106,5 +114,5 @@ class Survey:
                 object.__setattr__(self, field.name, int(value) if field.type is int else float(value))
         if self.p10_conc and not self.p10:
             raise InputError("A Beta distribution cannot have the mean 0. Raise p10, or drop p10_conc.")
-        if max(self.nsite * (self.nocc + self.nver), self.nrec) > _MOST_OCCASIONS:
-            raise InputError(f"That is over {_MOST_OCCASIONS:,} occasions or recorders. Simulate fewer.")
+        if max(self.nsite * (self.nocc + self.nver), self.nrec) > MOST_OCCASIONS:
+            raise InputError(f"That is over {MOST_OCCASIONS:,} occasions or recorders. Simulate fewer.")

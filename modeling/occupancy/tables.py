@@ -11,17 +11,16 @@ from idtrail.modeling.distinct import distinct_columns
 from idtrail.modeling.formula import parse_formula
 from idtrail.modeling.inference.density import Floats
 from idtrail.modeling.occupancy.arrays import BATCH_NUMBERS, expit
-from idtrail.modeling.occupancy.model import GAP
+from idtrail.modeling.occupancy.model import GAP, Model
 from idtrail.modeling.occupancy.sampling import Estimate
-from idtrail.modeling.occupancy.sites import Sweep, chances, site_values
+from idtrail.modeling.occupancy.sites import Sweep, site_values, typical_logits
 from idtrail.modeling.occupancy.spec import CERT, DET, FP, OCC, VER
 from idtrail.modeling.outputs import describe
 
 
-def parameter_places(estimate: Estimate) -> Iterator[tuple[str, str, int]]:
+def parameter_places(model: Model) -> Iterator[tuple[str, str, int]]:
     """Each parameter's process and term, and its place among the reported coefficients and then the values."""
-    model, start = estimate.model, 0
-    first_value = estimate.reported.shape[1]
+    start, first_value = 0, len(model.report)
     for process, predictor in model.predictors.items():
         yield from ((process, name, start + at) for at, name in enumerate(predictor.names))
         start += len(predictor.names)
@@ -33,27 +32,31 @@ def parameter_places(estimate: Estimate) -> Iterator[tuple[str, str, int]]:
                 yield DET, f"recorder[{name}]", first_value + model.first_recorder + at
 
 
-def parameter_draws(estimate: Estimate) -> Floats:
-    return np.hstack([estimate.reported, estimate.values])[:, [place for *_, place in parameter_places(estimate)]]
+def parameter_draws(model: Model, values: Floats) -> Floats:
+    return model.quantities(values)[:, [place for *_, place in parameter_places(model)]]
 
 
 def parameter_table(estimate: Estimate, interval: float = 0.95) -> pl.DataFrame:
-    processes, terms, places = map(list, zip(*parameter_places(estimate), strict=True))
+    processes, terms, places = map(list, zip(*parameter_places(estimate.model), strict=True))
+    statistics = _statistics(parameter_draws(estimate.model, estimate.values), interval)
     diagnostics = {"ess": estimate.diagnostics.ess[places], "rhat": estimate.diagnostics.rhat[places]}
-    columns = {"process": processes, "term": terms} | _statistics(parameter_draws(estimate), interval) | diagnostics
-    return pl.DataFrame(columns, nan_to_null=True)
+    return pl.DataFrame({"process": processes, "term": terms} | statistics | diagnostics, nan_to_null=True)
 
 
 def rate_table(estimate: Estimate, swept: Sweep, interval: float = 0.95) -> pl.DataFrame:
-    model, values, occasions = estimate.model, site_values(estimate), estimate.model.occasions
+    model, values, occasions = estimate.model, swept.values, estimate.model.occasions
     draws = dict(swept.rates)
+    if FP not in model.uses:
+        del draws["false_positive"], draws["detections_at_empty_sites"]
     detected = occasions.count * (occasions.detected > 0)
     for name, process, weight in (("verified_detection", VER, occasions.count), ("certainty", CERT, detected)):
         if process in model.uses and weight[rows := model.uses[process]].any():
-            shares = np.bincount(model.row[process][rows], weight[rows]) / weight[rows].sum()
+            shares = np.bincount(model.row[process], weight[rows]) / weight[rows].sum()
             used = np.flatnonzero(shares)
             batches = np.array_split(used, 1 + len(used) * len(values) // BATCH_NUMBERS)
-            draws[name] = np.sum([chances(model, values, batch) @ shares[batch] for batch in batches], axis=0)
+            draws[name] = np.sum(
+                [expit(typical_logits(model, values, batch)) @ shares[batch] for batch in batches], axis=0
+            )
     for name, process in (("detection_at_mean", DET), ("false_positive_at_mean", FP)):
         if process in model.picks:
             draws[name] = expit(values[:, : model.first_recorder] @ model.picks[process][0])
@@ -67,7 +70,7 @@ def rate_table(estimate: Estimate, swept: Sweep, interval: float = 0.95) -> pl.D
 
 def site_table(estimate: Estimate, swept: Sweep) -> pl.DataFrame:
     model, occasions = estimate.model, estimate.model.occasions
-    prior = _predicted(estimate, OCC, model.tallies.x, 0.95)
+    prior = _predicted(estimate, OCC, model.x, 0.95)
     # Rounding must not leave a proven site a hair short of 1.
     occupied = np.where(model.is_surveyed, swept.probability, prior["mean"]).clip(model.tallies.is_certain, 1)
     return occasions.site_names.with_columns(

@@ -5,16 +5,18 @@ a weighted sum of three kinds of term: a row's logit, for each success; log(1 + 
 and, for a detection that may be true or false or both, the log odds of either, from a pair of rows.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from idtrail.modeling.distinct import distinct_columns
 from idtrail.modeling.inference.density import Flags, Floats, Ints
 
-EMPTY, OCCUPIED = 0, 1
+type Sparse = sparse.csr_array
+
 _IMPOSSIBLE = -1e30
 # The trapezoid rule over a standard normal site effect: how far it goes, and its step in sds of the narrowest
 # peak that a site's data can give. The error then is about exp(-2 pi^2 / step^2).
@@ -22,108 +24,116 @@ _REACH, _STEP = 7.0, 1.2
 
 
 @dataclass(frozen=True)
-class Rows:
-    z: Floats  # (term, row), for every term but occupancy's
-    recorder: Ints  # (row,): where its recorder's effect is among the values
-    site_sd: Ints  # (row,): where the sd of its site effect is
-    true_row: Ints  # (pair,)
-    false_row: Ints  # (pair,)
+class Block:
+    """Some sites, with the rows and pairs that they use, as the likelihood reads them."""
 
-
-@dataclass(frozen=True)
-class Block(Rows):
-    """Some sites as the graph reads them. An entry adds `times` its `term` to one `state` of one `site`."""
-
-    x: Floats  # (occupancy term, site)
+    occupancy: Sparse
+    design: Sparse
+    pairs: Sparse
+    if_empty: Sparse
+    if_occupied: Sparse
+    log_can_be_empty: Floats  # (site,)
     weight: Floats  # (site,): how many equal sites it stands for
-    log_possible: Floats  # (state, site)
-    term: Ints  # (entry,)
-    state: Ints
-    site: Ints
-    times: Floats
     nodes: Floats
     log_node_weights: Floats
-    is_occupied: Floats
+    node_factors: Floats  # (node, value): the node for a site effect's sd, and otherwise 1
     # As a constant, PyTensor would rewrite log(1 + x) to a library call, and no loop around that is vectorised.
     one: Floats
+
+    @property
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """The graph's inputs."""
+        matrices = {name: value for name, value in vars(self).items() if sparse.issparse(value)}
+        parts = ("indptr", "indices", "data")
+        return vars(self) | {f"{name}_{part}": getattr(each, part) for name, each in matrices.items() for part in parts}
 
 
 @dataclass(frozen=True)
 class Tallies:
-    rows: Rows
-    x: Floats  # (occupancy term, site)
-    counts: sparse.csr_array  # (site and then state, term)
+    occupancy: Sparse  # (site, value): gives logits
+    design: Sparse  # (row, value): gives logits, with a site effect of one sd
+    pairs: Sparse  # (pair, row)
+    if_empty: Sparse  # (site, term)
+    if_occupied: Sparse  # (site, term)
+    is_site_sd: Flags  # (value,)
     is_certain: Flags  # (site,)
-    occasions: Floats  # (site,)
+    occasions: Floats  # (site,): those that a site effect acts on
 
     def collapsed(self, weight: Floats) -> tuple[Ints, Floats]:
         """One site for each distinct history that has weight, in an order that ignores the table's, and its weight."""
         rng = np.random.default_rng(0)
-        # Histories that differ have the same four random projections with a chance of about 1e-30.
-        projections = (self.counts @ rng.random((self.counts.shape[1], 2))).reshape(-1, 4)
-        signature = np.vstack([self.x, self.is_certain, projections.T])
-        kind = distinct_columns(signature)[1]
+        # Rows that differ have the same two random projections with a chance of about 1e-30.
+        matrices = (self.occupancy, self.if_empty, self.if_occupied)
+        projections = [(matrix @ rng.random((matrix.shape[1], 2))).T for matrix in matrices]
+        kind = distinct_columns(np.vstack([self.is_certain, *projections]))[1]
         weights = np.bincount(kind, weight)
         # Shuffled, so that a few blocks are a fair sample.
         kinds = rng.permutation(np.flatnonzero(weights))
         return np.unique(kind, return_index=True)[1][kinds], weights[kinds]
 
-    def runs(self, sites: Ints, largest_sd: float, numbers: int) -> Iterator[Ints]:
+    def runs(self, sites: Ints, largest_sd: float, numbers: int) -> list[Ints]:
         """Places in `sites`, in runs that make blocks of about so many numbers."""
         order = np.argsort(self.occasions[sites], kind="stable") if largest_sd else np.arange(len(sites))
-        entries = np.diff(self.counts.indptr[::2])[sites[order]] + 2
+        entries = np.diff(self.if_empty.indptr + self.if_occupied.indptr)[sites[order]] + 2
         cost = np.cumsum(entries * (2 * _half_nodes(self.occasions[sites[order]], largest_sd) + 1))
-        return iter(np.split(order, np.flatnonzero(np.diff(cost // numbers)) + 1))
+        return np.split(order, np.flatnonzero(np.diff(cost // numbers)) + 1)
 
     def block(self, sites: Ints, weight: Floats, largest_sd: float) -> Block:
         """Its quadrature is accurate for site effects whose sd is up to `largest_sd`."""
-        entries = self.counts[(2 * sites[:, None] + [EMPTY, OCCUPIED]).ravel()].tocoo()
-        size, (place, term) = len(self.rows.recorder), entries.coords
-        is_pair = term >= 2 * size
+        size, if_empty, if_occupied = self.design.shape[0], self.if_empty[sites], self.if_occupied[sites]
+        used = np.concatenate([if_empty.indices, if_occupied.indices])
         # Each pair's rows have had their trials counted, so they are among these.
-        rows, pairs = np.unique(term[~is_pair] % size), np.unique(term[is_pair] - 2 * size)
+        rows, pairs = np.unique(used[used < 2 * size] % size), np.unique(used[used >= 2 * size] - 2 * size)
+        terms = np.concatenate([rows, size + rows, 2 * size + pairs])
         half = int(_half_nodes(self.occasions[sites].max(), largest_sd))
         nodes = np.arange(-half, half + 1) * _REACH / max(half, 1)
         return Block(
-            z=self.rows.z[:, rows],
-            recorder=self.rows.recorder[rows],
-            site_sd=self.rows.site_sd[rows],
-            true_row=np.searchsorted(rows, self.rows.true_row[pairs]),
-            false_row=np.searchsorted(rows, self.rows.false_row[pairs]),
-            x=self.x[:, sites],
+            occupancy=self.occupancy[sites],
+            design=self.design[rows],
+            pairs=_only_columns(self.pairs[pairs], rows),
+            if_empty=_only_columns(if_empty, terms),
+            if_occupied=_only_columns(if_occupied, terms),
+            log_can_be_empty=_IMPOSSIBLE * self.is_certain[sites],
             weight=weight,
-            log_possible=np.outer([_IMPOSSIBLE, 0], self.is_certain[sites]),
-            term=np.searchsorted(np.concatenate([rows, size + rows, 2 * size + pairs]), term),
-            state=(place % 2).astype(np.int64),
-            site=(place // 2).astype(np.int64),
-            times=entries.data,
             nodes=nodes,
             log_node_weights=-(nodes**2) / 2 - np.log(np.exp(-(nodes**2) / 2).sum()),
-            is_occupied=np.arange(2.0),
+            node_factors=np.where(self.is_site_sd, nodes[:, None], 1),
             one=np.array(1.0),
         )
 
 
 class Ledger:
-    """Collects the entries of `Tallies.counts`."""
+    """Collects the counts of one state, as (site, term)."""
 
     def __init__(self, sites: int, rows: int, pairs: int) -> None:
         self._rows = rows
-        self.counts = sparse.csr_array((2 * sites, 2 * rows + pairs))
+        self.counts = sparse.csr_array((sites, 2 * rows + pairs))
 
-    def bernoulli(self, state: int, site: Ints, row: Ints, successes: Floats, trials: Floats) -> None:
-        self._add(state, site, row, successes)
-        self._add(state, site, self._rows + row, -trials)
+    def bernoulli(self, site: Ints, row: Ints, successes: Floats, trials: Floats) -> None:
+        self._add(site, row, successes)
+        self._add(site, self._rows + row, -trials)
 
     def either(self, site: Ints, pair: Ints, detections: Floats) -> None:
-        self._add(OCCUPIED, site, 2 * self._rows + pair, detections)
+        self._add(site, 2 * self._rows + pair, detections)
 
-    def _add(self, state: int, site: Ints, term: Ints, times: Floats) -> None:
-        self.counts += sparse.csr_array((times, (2 * site + state, term)), shape=self.counts.shape)
+    def _add(self, site: Ints, term: Ints, times: Floats) -> None:
+        self.counts += sparse.csr_array((times, (site, term)), shape=self.counts.shape)
+
+
+def indicators(columns: Ints, width: int) -> Sparse:
+    """A row for each of `columns`' rows, with a 1 at each place that it lists. A negative place is none."""
+    row, place = np.nonzero(columns >= 0)
+    return sparse.csr_array((np.ones(len(row)), (row, columns[row, place])), shape=(len(columns), width))
+
+
+def _only_columns(matrix: Sparse, columns: Ints) -> Sparse:
+    """They hold every entry. SciPy's indexing would take time for each column that is left out."""
+    places = np.searchsorted(columns, matrix.indices)
+    return sparse.csr_array((matrix.data, places, matrix.indptr), shape=(matrix.shape[0], len(columns)))
 
 
 def _half_nodes(occasions: Floats, largest_sd: float) -> Floats:
-    """An occasion holds at most 1/4 of information on a logit. The 2 is for the bend of the logistic itself."""
+    """An occasion holds at most 1/4 of information on a logit. The twos are for the bend of the logistic itself."""
     if not largest_sd:
         return 0 * occasions
     return np.asarray(np.ceil(_REACH / _STEP * np.sqrt(2 + largest_sd**2 * (occasions / 4 + 2))))

@@ -6,26 +6,30 @@ from collections import defaultdict
 import polars as pl
 
 from idtrail.errors import InputError
-from idtrail.modeling.columns import find_column
-from idtrail.modeling.occupancy.occasions import as_detections
-from idtrail.modeling.occupancy.spec import AUTO, DETECTED, FALSE_SEEN, METHOD, SITE, TRUE_SEEN, VERIFIED
+from idtrail.modeling.columns import as_text, find_column, refuse_values, require_column
+from idtrail.modeling.formula import parse_formula
+from idtrail.modeling.occupancy.occasions import as_covariate, as_detections
+from idtrail.modeling.occupancy.spec import AUTO, DETECTED, FALSE_SEEN, METHOD, SITE, TRUE_SEEN, VERIFIED, OccupancySpec
 
 _NUMBERED = re.compile(r"(.*?)[._ ]?(\d+)")
 _AUTO_STEMS, _VERIFIED_STEMS = (AUTO, "y", "uncertain", DETECTED), ("ver", VERIFIED, "certain")
 
 
 def from_wide(
-    table: pl.DataFrame, *, auto: str | None = None, verified: str | None = None, site: str = SITE
+    table: pl.DataFrame, spec: OccupancySpec | None = None, *, auto: str | None = None, verified: str | None = None
 ) -> pl.DataFrame:
-    """The same survey with a row for each occasion.
+    """The same survey with a row for each occasion. Without a column `site`, sites are numbered by row.
 
     `auto` and `verified` are the stems of the detection columns, such as "y" for y1, y2 and y3. By default they are
-    the usual ones. Other columns with the auto ones' numbers become one covariate of those occasions, and the rest
-    are repeated for each. Without a column `site`, sites are numbered by row.
+    the usual ones. Other columns with the auto ones' numbers become one covariate of those occasions, unless a
+    formula of `spec` names one of them.
     """
+    spec = spec or OccupancySpec()
+    formulas = [parse_formula(text, needs_intercept=False) for text in spec.formulas.values()]
+    named = {name.lower(): formula for formula in formulas for name in formula.columns}
     groups: defaultdict[str, dict[int, str]] = defaultdict(dict)
     for name in table.columns:
-        if (match := _NUMBERED.fullmatch(name)) and match[1]:
+        if (match := _NUMBERED.fullmatch(name)) and match[1] and name.lower() not in named:
             if int(match[2]) in (group := groups[match[1].lower()]):
                 raise InputError(f'Columns "{group[int(match[2])]}" and "{name}" are the same occasion. Rename one.')
             group[int(match[2])] = name
@@ -47,18 +51,24 @@ def from_wide(
         raise InputError(
             f'A wide table cannot have a column "{min(clash)}", as its long form needs that name. Rename it.'
         )
-    if find_column(table, site) is None and site == SITE:
+    if find_column(table, spec.site) is None and spec.site == SITE:
         fixed = fixed.with_columns(pl.int_range(1, table.height + 1, eager=True).alias(SITE))
+    keys = [as_text(require_column(fixed, name, "naming the sites")) for name in (spec.site, spec.season) if name]
+    refuse_values(
+        keys[0],
+        pl.DataFrame(dict(zip("ab", keys, strict=False))).is_duplicated() & keys[0].is_not_null(),
+        "A wide table has one row a site. If sites were surveyed in several seasons, name that column as the season.",
+    )
+
+    def covariate(stem: str, name: str) -> pl.Series:
+        return (as_covariate(table[name], stem, named[stem]) if stem in named else table[name]).alias(stem)
+
     parts = [
         fixed.with_columns(
             pl.lit(method).alias(METHOD),
             pl.lit(number).alias("occasion"),
             as_detections(table[name]).alias(DETECTED),
-            *(
-                table[group[number]].alias(stem)
-                for stem, group in varying.items()
-                if method == AUTO and number in group
-            ),
+            *(covariate(stem, group[number]) for stem, group in varying.items() if method == AUTO and number in group),
         )
         for method, columns in results.items()
         for number, name in sorted(columns.items())

@@ -1,0 +1,11 @@
+"""`idtrail occupancy`: false-positive occupancy on any table file, with no workspace."""
+
+import click
+
+from idtrail.cli.occupancy_fit import fit
+from idtrail.cli.occupancy_studies import calibrate, curve, simulate
+
+
+@click.group(commands=[simulate, fit, calibrate, curve], context_settings={"show_default": True})
+def occupancy() -> None:
+    """Simulate, fit and calibrate occupancy surveys with false positives."""
