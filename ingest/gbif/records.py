@@ -39,12 +39,17 @@ def occurrence_rows(
     if rows.select((is_inaturalist.fill_null(True) & pl.col("observation_id").is_null()).any()).item():
         from_link = pl.when(is_inaturalist.fill_null(True)).then(cells.identifier(linked_id))
         rows = rows.with_columns(pl.col("observation_id").fill_null(from_link))
+    is_linked = pl.col("observation_id").is_not_null()
     rows = rows.with_columns(
+        observer=intake.pseudonyms.of_names(
+            # A name is one person within iNaturalist, or across the other datasets, but not both.
+            rows.select(pl.when(is_linked).then("inat:" + pl.col("recordedBy")).otherwise("recordedBy")).to_series()
+        ),
         record_id=pl.coalesce(
             pl.format("inat:{}", "observation_id"),
             pl.format("{}:{}", "dataset_key", "occurrenceID"),
             pl.format("gbif:{}", "gbif_id"),
-        )
+        ),
     )
     faults = {
         "has no readable gbifID, and no datasetKey with an occurrenceID": pl.col("record_id").is_null(),
@@ -57,14 +62,9 @@ def occurrence_rows(
         # The backbone's keys are all numbers, and the Catalogue of Life's almost never are.
         is_col = rows["taxonKey"].str.contains("[A-Z]").any()
         checklist_key = CHECKLISTS["col" if is_col else "backbone"]
-    is_linked = pl.col("observation_id").is_not_null()
     withheld = pl.col("informationWithheld").str.contains(r"(?i)coordinate|obscur|generali[sz]|locality|location")
     rows = rows.with_columns(
         updated_at=calendar.times(rows["lastInterpreted"], guess_nothing=True),
-        observer=intake.pseudonyms.of_names(
-            # A name is one person within iNaturalist, or across the other datasets, but not both.
-            rows.select(pl.when(is_linked).then("inat:" + pl.col("recordedBy")).otherwise("recordedBy")).to_series()
-        ),
         coordinate_uncertainty_m=cells.metres(pl.col("coordinateUncertaintyInMeters")),
         catalog_number=pl.when(~is_linked).then("catalogNumber"),
         is_obscured=pl.when(withheld).then(True),
