@@ -10,7 +10,7 @@ import duckdb
 import msgspec
 import polars as pl
 
-from idtrail.store.erasure import Erasure
+from idtrail.store.erasure import Erasure, with_positions
 from idtrail.store.kind import TIME, Kind
 from idtrail.store.kinds import LOOKUPS, TOMBSTONES
 from idtrail.store.pseudonyms import Pseudonyms
@@ -45,7 +45,8 @@ class Mirror:
 
     def cursor[C: msgspec.Struct](self, name: str, kind: type[C]) -> C:
         """A cursor to edit in place. Each checkpoint saves it, so move it only after keeping its rows."""
-        return cast("C", self._cursors.setdefault(name, msgspec.convert(self._saved_cursors.get(name, {}), kind)))
+        saved = with_positions(self._saved_cursors.get(name, {}), self.tombstones.unseal)
+        return cast("C", self._cursors.setdefault(name, msgspec.convert(saved, kind)))
 
     def recall[T](self, question: str, kind: type[T], ask: Callable[[], T]) -> T:
         """The stored answer to a question, which is asked only if there is none."""

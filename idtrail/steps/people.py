@@ -33,8 +33,8 @@ _LINKED = """
 _NO_MATCH = {
     "user id": "No stored record or identification is by the iNaturalist user with that id. If the number is a "
     "record's, give it as inat:NUMBER or gbif:NUMBER. To keep that user out of later pulls, add --even-if-absent.",
-    "name": "No stored record is under that name or login. Logins are not stored for records that came from "
-    "iNaturalist's API, and a name must be spelt as in GBIF's recordedBy. Give the person's user id, or the address "
+    "name": "No stored record is under that name or login. Logins are not stored for records that came with a "
+    "user id, and a name must be spelt as in GBIF's recordedBy. Give the person's user id, or the address "
     "of one of their records. To refuse that name in later GBIF records and exports, add --even-if-absent.",
     "pseudonym": "No stored record or identification has that pseudonym.",
     "record": "That record is not stored here, or its observer is not known. Give another, or the person's user id.",

@@ -70,6 +70,22 @@ def follow_links(tombstones: Tombstones, workspace: Workspace, manifest: Manifes
         for kind in (OBSERVATIONS, OCCURRENCES, REPORTS):
             for rows in stored_parts(workspace, manifest, kind, ("observation_id", "gbif_id", "record_id", "observer")):
                 tombstones.learn(rows)
+        if tombstones.has_open_names:
+            _settle_names(tombstones, workspace, manifest)
+
+
+def _settle_names(tombstones: Tombstones, workspace: Workspace, manifest: Manifest) -> None:
+    """A name that GBIF has given an erased record is erased too, unless another account's records have it."""
+    columns = {name: OCCURRENCES.columns[name] for name in ("observation_id", "observer")}
+    copies = stored_parts(workspace, manifest, OCCURRENCES, list(columns))
+    named = pl.concat(
+        [pl.DataFrame(schema=columns), *(rows.filter(tombstones.is_open_name(rows["observer"])) for rows in copies)]
+    )
+    shared: set[int] = set()
+    for rows in stored_parts(workspace, manifest, OBSERVATIONS, list(columns)):
+        others = rows.filter(tombstones.is_anothers(rows["observer"]))
+        shared.update(named.join(others, on="observation_id", how="semi")["observer"])
+    tombstones.erase_open_names(but=shared)
 
 
 def stored_parts(

@@ -1,5 +1,6 @@
 """Taking erased people out of a table. Its columns say how, so one rule serves pulls, imports, batches and pins."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,18 +51,9 @@ class Erasure:
         return found
 
     def of_cursors(self, cursors: dict[str, Any]) -> dict[str, Any]:
-        """A walk that stopped at an erased record goes on from just before it."""
-        ids = self.tombstones.observation_ids
-
-        def before(position: int) -> int:
-            while position in ids:
-                position -= 1
-            return position
-
-        return {
-            name: {field: before(value) if field.endswith("position") else value for field, value in cursor.items()}
-            for name, cursor in cursors.items()
-        }
+        """A walk may have stopped at an erased record."""
+        ids, seal = self.tombstones.observation_ids, self.tombstones.seal
+        return {name: with_positions(each, lambda at: seal(at) if at in ids else at) for name, each in cursors.items()}
 
     def _sealed(self, listings: pl.DataFrame) -> pl.DataFrame:
         """The services still list these records. With their ids sealed, our counts still agree with theirs."""
@@ -105,6 +97,10 @@ class Erasure:
         pairs = zip(people.filter(is_theirs), rows["observation_id"].filter(is_theirs), strict=True)
         stand_ins = pl.Series([f"{self.tombstones.stand_in(*pair):016x}" for pair in pairs], dtype=pl.String)
         return rows.with_columns(rows["identifier"].clone().scatter(is_theirs.arg_true(), stand_ins))
+
+
+def with_positions(cursor: dict[str, Any], edit: Callable[[int], int]) -> dict[str, Any]:
+    return {field: edit(value) if field.endswith("position") else value for field, value in cursor.items()}
 
 
 def _as_numbers(people: pl.Series) -> pl.Series:

@@ -15,28 +15,32 @@ from idtrail.workspace import Workspace
 # iNaturalist shows that it is a namesake's.
 type Space = Literal["observation", "presumed", "cleared", "gbif"]
 
-_PERSON = "person"
+# A `name` was on GBIF's copy of an erased record. It becomes a person's mark unless it is also somebody else's.
+_PERSON, _NAME = "person", "name"
 # Where each round of the cipher reads and writes: the low 32 bits of an id, and the 31 above them.
 _LOW, _HIGH = (0, 2**32 - 1), (32, 2**31 - 1)
 _ROUNDS = list(enumerate([(_LOW, _HIGH), (_HIGH, _LOW)] * 4))
 
 
 class Tombstones:
-    """A person's mark is a keyed hash. A record's is its id, sealed, since pulls must count ranges of ids."""
+    """A person's mark is a keyed hash. A record's is its id, sealed, since pulls must count ranges of ids.
+
+    A hash would hide an id no better from whoever has the key, for there are few enough ids to try them all.
+    """
 
     def __init__(self, workspace: Workspace, stored: pl.DataFrame | None = None) -> None:
         self._key = workspace.pseudonym_key()
-        self._marks: set[int] = set()
+        self._marks: dict[str, set[int]] = {_PERSON: set(), _NAME: set()}
         self._mark_of: dict[int, int] = {}
         self._ids: defaultdict[str, set[int]] = defaultdict(set)
         self._new: list[tuple[str, int]] = []
         # The keys of other datasets' records, which are free text. They are known only while the records are stored.
         self._met_record_ids: set[str] = set()
         for space, mark in (read_stored(workspace, TOMBSTONES).collect() if stored is None else stored).iter_rows():
-            self._marks.add(mark) if space == _PERSON else self._ids[space].add(self.unseal(mark))
+            self._marks[space].add(mark) if space in self._marks else self._ids[space].add(self.unseal(mark))
 
     def __len__(self) -> int:
-        return len(self._marks) + sum(map(len, self._ids.values()))
+        return sum(map(len, [*self._marks.values(), *self._ids.values()]))
 
     @property
     def own_observation_ids(self) -> set[int]:
@@ -57,16 +61,28 @@ class Tombstones:
         return self._met_record_ids.union(keys)
 
     def erased_among(self, people: Iterable[int]) -> list[int]:
-        return [person for person in people if self._mark(person) in self._marks]
+        return [person for person in people if self._mark(person) in self._marks[_PERSON]]
 
     def is_erased(self, people: pl.Series) -> pl.Series:
         erased = pl.Series(self.erased_among(people.drop_nulls().unique().to_list()), dtype=PSEUDONYM)
         return people.is_in(erased.implode()).fill_null(False)
 
+    def is_anothers(self, people: pl.Series) -> pl.Series:
+        return people.is_not_null() & ~self.is_erased(people)
+
     def add_people(self, people: Iterable[int]) -> None:
-        new = set(map(self._mark, people)) - self._marks
-        self._marks |= new
-        self._new += [(_PERSON, mark) for mark in new]
+        self._add_marks(_PERSON, map(self._mark, people))
+
+    @property
+    def has_open_names(self) -> bool:
+        return not self._marks[_NAME] <= self._marks[_PERSON]
+
+    def is_open_name(self, people: pl.Series) -> pl.Series:
+        marks = self._marks[_NAME] - self._marks[_PERSON]
+        return among(people, [each for each in people.drop_nulls().unique() if self._mark(each) in marks])
+
+    def erase_open_names(self, *, but: Iterable[int]) -> None:
+        self._add_marks(_PERSON, self._marks[_NAME].difference(map(self._mark, but)))
 
     def add(self, space: Space, ids: Iterable[int | None]) -> None:
         new = {each for each in ids if each is not None} - self._ids[space]
@@ -81,10 +97,12 @@ class Tombstones:
         if "observer" in rows and "record_id" not in rows:
             self.add_people(rows["observer"].filter(among(ids, self.own_observation_ids)).drop_nulls())
             self.add("observation", ids.filter(self.is_erased(rows["observer"])))
-            self.add("cleared", ids.filter(among(ids, self._ids["presumed"]) & self._is_anothers(rows["observer"])))
+            self.add("cleared", ids.filter(among(ids, self._ids["presumed"]) & self.is_anothers(rows["observer"])))
         if "gbif_id" in rows:
             is_theirs = among(ids, self.observation_ids) | among(rows["gbif_id"], self.gbif_ids)
             if "observer" in rows:
+                names = rows["observer"].filter(among(ids, self.own_observation_ids)).drop_nulls()
+                self._add_marks(_NAME, map(self._mark, names))
                 is_theirs |= self.is_erased(rows["observer"])
                 self.add("presumed", set(ids.filter(is_theirs)) - self.own_observation_ids)
                 self._met_record_ids.update(rows["record_id"].filter(is_theirs & ids.is_null()))
@@ -112,8 +130,10 @@ class Tombstones:
             number ^= (self._hash(b"seal", turn, number >> read_at & read_mask) & write_mask) << write_at
         return number
 
-    def _is_anothers(self, people: pl.Series) -> pl.Series:
-        return people.is_not_null() & ~self.is_erased(people)
+    def _add_marks(self, space: str, marks: Iterable[int]) -> None:
+        new = set(marks) - self._marks[space] - self._marks[_PERSON]
+        self._marks[space] |= new
+        self._new += [(space, mark) for mark in new]
 
     def _mark(self, person: int) -> int:
         if person not in self._mark_of:

@@ -4,6 +4,7 @@ import itertools
 import shutil
 from datetime import UTC, datetime
 
+import msgspec
 import numpy as np
 import polars as pl
 import pytest
@@ -12,6 +13,7 @@ from click.testing import CliRunner
 import idtrail
 from idtrail.cli import main
 from idtrail.ingest.intake import ERASED
+from idtrail.ingest.mirror import mirroring
 from idtrail.ingest.vision.cache import photo_cache
 from idtrail.sandbox import World, serve
 from idtrail.steps import publishing, redacting
@@ -21,7 +23,7 @@ from idtrail.store.reading import read_stored
 from idtrail.store.tombstones import Tombstones
 from idtrail.store.transaction import transaction
 from support.records import ident, observation, occurrence, write_dwca, write_lines
-from support.traces import traces
+from support.traces import marks_of, traces
 from support.workspaces import command, configure, countries, refresh, rows, settings_for, snapshot, table, value
 
 A, B = "Larus argentatus", "Larus canus"
@@ -65,22 +67,6 @@ def two_people(original, workspace):
 
 def held(workspace):
     return set(table(workspace)["record_id"])
-
-
-def marks_of(workspace, observation_id):
-    """All that would give away the observer of a record, as `traces` takes it."""
-    sql = "from verifications where observer = (select observer from verifications where observation_id = ?)"
-    theirs = idtrail.query(sql, workspace, [observation_id])
-    copies = table(workspace, "occurrences").join(theirs, on="record_id", how="semi")
-    photos = table(workspace, "photos").join(theirs, on="observation_id", how="semi")
-    people = {*theirs["observer"], *copies["observer"]}
-    ids = {*theirs["observation_id"], *theirs["gbif_id"], *photos["photo_id"]} - {None}
-    others = set(table(workspace).join(theirs, on="record_id", how="anti")["latitude"])
-    return {
-        "numbers": ids | {int(person, 16) for person in people},
-        "texts": [*people, *theirs["record_id"]],
-        "points": {point for point in set(theirs["latitude"].drop_nulls()) - others if round(point, 3) != point},
-    }
 
 
 def test_no_trace_is_left_of_what_hung_on_their_records(two_people, tmp_path):
@@ -205,6 +191,22 @@ def test_a_later_namesake_keeps_their_inaturalist_records(two_people, tmp_path, 
 
 
 @pytest.mark.extended
+def test_a_name_that_is_met_only_afterwards_is_erased_unless_it_is_also_anothers(two_people, tmp_path):
+    def import_as_renamed(name, new_id):
+        copies = [copy_of(HERS[1], name), copy_of(new_id, name)]
+        idtrail.import_files(write_dwca(tmp_path / "renamed.zip", copies[::-1]), two_people)
+
+    idtrail.forget(HER, two_people)
+    import_as_renamed("Simulated New Name", 81_005_008)
+    assert traces(two_people, numbers=[81_005_008, 81_000_008]) == {}
+    import_as_renamed("Simulated Other", 81_005_009)
+    assert rows(two_people, "select observation_id from occurrences where observation_id > 0 order by 1") == [
+        (HIS[0],),
+        (81_005_009,),
+    ]
+
+
+@pytest.mark.extended
 def test_a_login_from_an_export_leads_to_the_account_in_later_records(workspace, tmp_path, import_records):
     export = tmp_path / "export.csv"
     export.write_text(f"id,user_login,quality_grade\n{HERS[0]},simulated-her,research\n", encoding="utf-8")
@@ -253,6 +255,32 @@ def test_sealed_ids_open_only_with_their_own_key(original, tmp_path):
     for number in (0, 1, HERS[0], 2**63 - 1):
         assert -(2**63) <= own.seal(number) < 0
         assert own.unseal(own.seal(number)) == number != other.unseal(own.seal(number))
+
+
+@pytest.mark.extended
+def test_a_walk_that_stopped_at_their_record_does_not_point_to_it_and_goes_on_from_there(two_people):
+    opened, cursor = idtrail.Workspace.open(two_people), msgspec.defstruct("Cursor", [("position", int)])
+    with opened.committing() as manifest:
+        manifest.cursors["walk"] = {"position": HERS[0]}
+    idtrail.forget(HER, two_people)
+    assert traces(two_people, numbers=[HERS[0] - 1, HERS[0]]) == {}
+    with mirroring(opened) as mirror:
+        assert mirror.cursor("walk", cursor).position == HERS[0]
+        mirror.checkpoint()
+    assert traces(two_people, numbers=[HERS[0]]) == {}
+
+
+@pytest.mark.extended
+def test_the_key_can_be_kept_out_of_the_workspace_and_so_of_its_backups(two_people, tmp_path, import_records):
+    key = two_people / "store" / "pseudonym.key"
+    key.symlink_to(shutil.move(key, tmp_path / "apart.key"))
+    idtrail.forget(HER, two_people)
+    assert held(import_records(*records())).isdisjoint(f"inat:{each}" for each in HERS)
+    secret = key.read_bytes()
+    (tmp_path / "apart.key").unlink()
+    assert not any(secret in content for content in snapshot(two_people).values())
+    with pytest.raises(idtrail.IdtrailError, match="key is missing"):
+        import_records(*records()[::-1])
 
 
 @pytest.mark.extended

@@ -8,7 +8,9 @@ from contextlib import closing
 import duckdb
 import polars as pl
 
+import idtrail
 from idtrail.database import literal
+from support.workspaces import table
 
 
 def traces(workspace, *, numbers=(), texts=(), points=()):
@@ -30,14 +32,30 @@ def traces(workspace, *, numbers=(), texts=(), points=()):
     return found
 
 
+def marks_of(workspace, observation_id):
+    """All that would give away the observer of a record, as `traces` takes it."""
+    sql = "from verifications where observer = (select observer from verifications where observation_id = ?)"
+    theirs = idtrail.query(sql, workspace, [observation_id])
+    copies = table(workspace, "occurrences").join(theirs, on="record_id", how="semi")
+    photos = table(workspace, "photos").join(theirs, on="observation_id", how="semi")
+    people = {*theirs["observer"], *copies["observer"]}
+    ids = {*theirs["observation_id"], *theirs["gbif_id"], *photos["photo_id"]} - {None}
+    others = set(table(workspace).join(theirs, on="record_id", how="anti")["latitude"])
+    return {
+        "numbers": ids | {int(person, 16) for person in people},
+        "texts": [*people, *theirs["record_id"]],
+        "points": {point for point in set(theirs["latitude"].drop_nulls()) - others if round(point, 3) != point},
+    }
+
+
 def _decoded(path):
     if path.suffix == ".parquet":
         yield _as_text(pl.read_parquet(path.read_bytes()))
     elif path.suffix == ".duckdb":
         with duckdb.connect() as db:
             db.execute(f"attach {literal(path)} as searched (read_only); use searched")
-            for (table,) in db.sql("show tables").fetchall():
-                yield _as_text(db.table(table).pl())
+            for (name,) in db.sql("show tables").fetchall():
+                yield _as_text(db.table(name).pl())
     elif path.suffix == ".sqlite":
         with closing(sqlite3.connect(path)) as db:
             yield from db.iterdump()
@@ -52,5 +70,5 @@ def _decoded(path):
         yield path.read_bytes().decode(errors="ignore")
 
 
-def _as_text(table):
-    return table.select(pl.exclude(pl.Binary)).write_ndjson()
+def _as_text(rows):
+    return rows.select(pl.exclude(pl.Binary)).write_ndjson()
