@@ -41,6 +41,7 @@ _NAMES = """
     from (select distinct reported_name, accepted_name from verifications)
     union select gbif_name from occurrences
     union select name from sensitive_names
+    union select name from scores
 """
 
 

@@ -32,7 +32,7 @@ def import_(
     file is, is told from its content. Makes the workspace if need be.
     """
     from idtrail.cli.score_summaries import imported_scores
-    from idtrail.cli.summaries import outcome_counts, unresolved_names
+    from idtrail.cli.summaries import outcome_counts, unresolved_names, verdict_counts
     from idtrail.steps.importing import import_files
 
     folder = workspace_folder()
@@ -51,5 +51,7 @@ def import_(
     click.echo(outcome_counts(folder))
     if import_as == "reports" and (unresolved := unresolved_names(folder)):
         click.echo(unresolved)
+    if import_as == "verdicts":
+        click.echo(verdict_counts(folder))
     if import_as == "scores":
         click.echo("\n".join(imported_scores(folder)))

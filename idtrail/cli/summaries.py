@@ -18,6 +18,15 @@ def outcome_counts(folder: Path) -> str:
     )
 
 
+def verdict_counts(folder: Path) -> str:
+    """The outcomes are the community's, and do not show what an import of verdicts did."""
+    with published_database(folder) as db:
+        [(held, wrong)] = db.sql("""
+            select count(expert_name), count(*) filter (expert_outcome = 'corrected') from verifications
+        """).fetchall()
+    return f"Records with an expert's verdict: {held:,}. First reports that these overturn: {wrong:,}."
+
+
 def unresolved_names(folder: Path) -> str | None:
     """A misspelt name would pass for a wrong report, so the names that match nothing are shown."""
     with published_database(folder) as db:

@@ -9,9 +9,14 @@ with reidentified as (
 by_fit as (
     select
         record_id,
-        1 - any_value(opinions.probability) filter (state = present_name) as probability,
+        1 - any_value(opinions.probability) filter (state = present_name) as unaided,
+        -- Without a history the fit saw no vote, though there was one. It weighs as it does in `doubts`.
+        if(bool_or(is_accepted and supporters is null), 0.08 / 0.97, 1) as weight,
+        unaided * weight / (unaided * weight + 1 - unaided) as probability,
         arg_max(state, opinions.probability) filter (state != present_name) as state
-    from (from state_probabilities union all by name from second_opinions) as opinions
+    from (
+        select *, false as is_accepted from state_probabilities union all by name select *, true as is_accepted from second_opinions
+    ) as opinions
     join doubts using (record_id)
     -- The other models read no votes, and would call a disputed report nearly certain.
     join (select fit_id, fitted_at from fits where model in ('pooled', 'fused')) using (fit_id)

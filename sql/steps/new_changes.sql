@@ -46,7 +46,7 @@ described as (
         (old.reported_taxon_id, old.accepted_taxon_id) is not distinct from (new.reported_taxon_id, new.accepted_taxon_id)
             and old.outcome = new.outcome as has_same_ids,
         new.is_obscured and old.is_obscured is not true as was_obscured,
-        new.has_history and not old.has_history as got_history,
+        (new.has_history and not old.has_history) or (old.outcome = 'no_history' and new.outcome != 'no_history') as got_history,
         if(
             new.has_history,
             new.observation_id in (from untouched),

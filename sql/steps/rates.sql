@@ -39,7 +39,10 @@ select
     (wrong + all_disputed) / (resolved + all_disputed) as wrong_share_with_disputed,
     renamed,
     -- A pull brings another name's records only where someone took them for one of a study's states.
-    not exists (from stored_listings) or if(is_by_report, reported_name, actual_name) in (
-        select name from study_taxa join taxonomy using (taxon_id) where is_inside and name is not null
+    -- So does a table that says `other`.
+    if(is_by_report, reported_name, actual_name) is distinct from 'other' and (
+        not exists (from stored_listings) or if(is_by_report, reported_name, actual_name) in (
+            select name from study_taxa join taxonomy using (taxon_id) where is_inside and name is not null
+        )
     ) as is_representative
 from totals

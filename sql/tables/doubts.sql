@@ -47,7 +47,8 @@ weighed as (
         *,
         (coalesce(wrong, 0) - is_counted * (outcome = 'disputed')::integer + 10 * rate) / (coalesce(records, 0) - is_counted + 10) as prior,
         -- One who proposed the name, and whom the observer then followed, is its author and not its check.
-        greatest(coalesce(supporters, 0) - (outcome in ('refined', 'corrected'))::integer, 0) as checks,
+        -- A record that was confirmed without a history had one supporter at least.
+        greatest(coalesce(supporters, is_accepted::integer) - (outcome in ('refined', 'corrected'))::integer, 0) as checks,
         -- The `pooled` model's prior has 3% of identifications err, and 8% repeat a wrong report.
         ln(prior / (1 - prior) * coalesce(factor, 1)) + dissenters * ln(0.9 / 0.03) + checks * ln(0.08 / 0.97) as log_odds
     from named

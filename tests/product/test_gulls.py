@@ -41,4 +41,12 @@ def test_the_gull_study_runs_from_its_raw_files(real_data, workspace):
         ("FI", 746, True, True),
         ("NO", 1039, True, True),
     ]
+    # A record labelled `other` is here only because it turned out to be one of the four.
+    assert rows(workspace, "select distinct reported_name from rates_by_report where not is_representative") == [
+        ("other",)
+    ]
+    # Each record has been confirmed, so the queue must doubt it far less than the model does its bare report.
+    unaided = "from second_opinions join doubts using (record_id) where state = present_name"
+    [(expected_wrong,)] = rows(workspace, f"select sum(1 - second_opinions.probability) {unaided}")
+    assert 0 < idtrail.review(workspace=workspace, size=10_000)["probability"].sum() < expected_wrong / 5
     assert rows(workspace, "select doi from sources where doi is not null") == [("10.15468/dl.h24bp5",)]
