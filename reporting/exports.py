@@ -18,6 +18,8 @@ from idtrail.settings.section import suggest
 from idtrail.tabular.writing import check_ending, write_table
 
 RESERVED = "all rights reserved"
+# A large table is sorted on disk, and passes to the file in batches. Each thread needs memory of its own to sort.
+_THREADS, _MEMORY_MB, _BATCH_ROWS = 2, 400, 30_000
 _LICENCES = ("cc0", "cc-by", "cc-by-nc", "cc-by-sa", "cc-by-nd", "cc-by-nc-sa", "cc-by-nc-nd")
 _NAMED = ("reported_name", "accepted_name", "actual_name", "present_name", "alternative_name", "name", "state", "label")
 _ADDED = {
@@ -45,6 +47,8 @@ class Exported:
     coarsened: int
     # Rows left out, by reason.
     removed: dict[str, int] = field(default_factory=dict)
+    # For whoever made the export, and so not in its notes.
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def lines(self) -> list[str]:
@@ -54,10 +58,20 @@ class Exported:
 
 
 def export_table(
-    db: Database, table: str, path: Path, policy: Policy, wanted: Selection, *, crs: str | None, is_internal: bool
+    db: Database,
+    table: str,
+    path: Path,
+    policy: Policy,
+    wanted: Selection,
+    *,
+    crs: str | None,
+    is_internal: bool,
+    scratch: Path,
 ) -> Exported:
     """Write the file, and beside it `FILE.about.txt` with its account, citation and columns."""
     check_ending(path)
+    db.execute(f"set threads = {_THREADS}; set memory_limit = '{_MEMORY_MB}MB'")
+    db.execute(f"set temp_directory = {literal(scratch / 'spill')}")
     meanings = _meanings(db, table := table.lower())
     view = whole_table(db, table) if is_internal else _public(db, table, policy)
     reason = f"case {' '.join(f'when {test} then {why}' for test, why in _filters(table, view, wanted))} end"
@@ -68,9 +82,11 @@ def export_table(
         f"from {view.source} group by 1 order by 1",
     )
     [(_, written, coarsened)] = counts.filter(pl.col("reason").is_null()).rows() or [(None, 0, 0)]
-    exported = Exported(path, written, coarsened, dict(counts.drop_nulls("reason").select("reason", "n").iter_rows()))
+    removed = dict(counts.drop_nulls("reason").select("reason", "n").iter_rows())
+    exported = Exported(path, written, coarsened, removed, [] if written else _why_empty(db, table, wanted, removed))
+    check_ending(path, written)
 
-    citation = _citation(db, view, kept, policy)
+    citation = _citation(db, table, view, kept, policy)
     marking = "Internal. It has exact points and pseudonyms of people. Do not send it outside."
     notes = [
         (table, meanings.pop("")),
@@ -88,7 +104,7 @@ def export_table(
     }
     selected = ", ".join(f'{sql} as "{name}"' for name, sql in columns.items())
     # Sorted by what is shown, since a row's place among the ids would give its own away.
-    result = db.sql(f"select {selected} {kept} order by all").pl(lazy=True)
+    result = db.sql(f"select {selected} {kept} order by all").pl(_BATCH_ROWS, lazy=True)
     write_table(_with_local_names(result, policy.local_names), path, name=table, crs=crs, notes=notes)
     with replacing(path.with_name(f"{path.name}.about.txt")) as partial:
         partial.write_text("".join(f"{topic}: {text}\n" for topic, text in notes), encoding="utf-8")
@@ -127,17 +143,16 @@ def _filters(table: str, view: PublicTable, wanted: Selection) -> list[tuple[str
         if column in view.columns:
             test = f"t.{column} is distinct from {literal(name)}"
         elif view.is_of_records:
-            # Which sensitive records a small region holds, or even how many, would narrow their place down.
             inside = f"v.record_id in (select record_id from {members} where {column} = {literal(name)})"
             test = f"({inside}) is not true"
-            if column == "region":
-                filters.insert(
-                    0, (f"{test} or {view.is_coarsened} or {view.is_withheld}", "'not in the region, or sensitive'")
-                )
-                continue
         else:
             raise InputError(f"The table {table} is not divided by {column}.")
-        filters.insert(0, (test, literal(f"not in the {column}")))
+        # Which sensitive records a small region holds, or even how many, would narrow their place down.
+        hidden = [view.is_withheld, view.is_coarsened if view.is_of_records else "false"]
+        if column == "region" and set(hidden) != {"false"}:
+            filters.insert(0, (" or ".join([test, *hidden]), "'not in the region, or sensitive'"))
+        else:
+            filters.insert(0, (test, literal(f"not in the {column}")))
     if wanted.licences and not view.is_of_records:
         raise InputError(f"The rows of {table} are not single records, and have no licence to filter by.")
     if wanted.photo_licences and table != "photos":
@@ -158,6 +173,22 @@ def _filters(table: str, view: PublicTable, wanted: Selection) -> list[tuple[str
     return [*filters, (view.is_withheld, "'sensitive, or of a record that has gone'")]
 
 
+def _why_empty(db: Database, table: str, wanted: Selection, removed: Mapping[str, int]) -> list[str]:
+    placed = "select count(*) from record_regions where region = $region"
+    if wanted.region not in (None, "all") and not rows(db, placed, region=wanted.region).item():
+        return [
+            f"No record lies in {wanted.region}. JSON from iNaturalist's API names places and no country, "
+            "so a country that has not been pulled needs its `place` in idtrail.toml too."
+        ]
+    if table == "photos" and not removed:
+        return ["No photo is known. They come with iNaturalist's API records and site exports, and not with GBIF's."]
+    if table == "grid_shares" and not removed:
+        return ["There is no map. It takes a study with a covariate, and a published fit: see `idtrail status`."]
+    if "fit_id" in whole_table(db, table).columns and not removed:
+        return ["No published fit has such results. `idtrail status` says how each region stands."]
+    return []
+
+
 def _licence(spelling: str) -> str:
     code = "-".join(spelling.lower().replace("_", " ").replace("-", " ").split())
     if code not in _LICENCES:
@@ -165,9 +196,10 @@ def _licence(spelling: str) -> str:
     return code
 
 
-def _citation(db: Database, view: PublicTable, kept: str, policy: Policy) -> Citation:
+def _citation(db: Database, table: str, view: PublicTable, kept: str, policy: Policy) -> Citation:
     if view.is_of_records:
-        records = f"select distinct v.record_id, v.dataset_key, 1 as records {kept} and v.record_id is not null"
+        distinct = "distinct" * (table != "verifications")
+        records = f"select {distinct} v.record_id, v.dataset_key, 1 as records {kept} and v.record_id is not null"
         return cite(db, records, is_simulated=policy.is_simulated)
     if "fit_id" in view.columns:
         fit_ids = rows(db, f"select distinct fit_id {kept} and fit_id is not null")["fit_id"].to_list()

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from idtrail.reporting.database import Database, link, rows
+from idtrail.reporting.database import Database, ask, link, rows
 
 # Files' names and messages may name people, and the list itself is the centre's business.
 INTERNAL_TABLES = frozenset({"rejected_rows", "sensitive_names", "sources", "status"})
@@ -29,7 +29,7 @@ _METRES_A_DEGREE = 111_200
 
 @dataclass(frozen=True)
 class PublicTable:
-    """SQL for each part of a query that gives a table's rows as `t`, beside their record's as `v`."""
+    """SQL for each part of a query that gives a table's rows as `t`, and those of `verifications` as `v`."""
 
     source: str
     columns: dict[str, str]
@@ -50,7 +50,11 @@ def whole_table(db: Database, table: str) -> PublicTable:
     )
     if not key:
         return PublicTable(f"{table} as t", columns)
-    source = f"{table} as t left join verifications as v on v.record_id = {key}"
+    if table == "verifications":
+        # Its rows are their own records, and a join would hold them all.
+        source, columns = "verifications as v", {name: f'v."{name}"' for name in columns}
+    else:
+        source = f"{table} as t left join verifications as v on v.record_id = {key}"
     return PublicTable(source, columns | {"link": link("v")}, is_of_records=True)
 
 
@@ -62,7 +66,7 @@ def public_table(db: Database, table: str, degrees: float) -> PublicTable:
         for name, sql in whole.columns.items()
         if not (whole.is_of_records and name.startswith(("observer", "identifier", "prior_", "experience")))
     }
-    named = [f"coalesce(t.{name} in (from sensitive_names), false)" for name in _NAME_COLUMNS if name in columns]
+    named = [f"coalesce({columns[name]} in (from sensitive_names), false)" for name in _NAME_COLUMNS if name in columns]
     names_one = " or ".join([*named, "false"])
     if not whole.is_of_records:
         if table not in _DENOMINATORS:
@@ -81,10 +85,11 @@ def public_table(db: Database, table: str, degrees: float) -> PublicTable:
     if "latitude" not in columns:
         return PublicTable(whole.source, columns, is_withheld=f"{is_sensitive} or {names_one}", is_of_records=True)
     half_diagonal_m = round(degrees * _METRES_A_DEGREE / 2**0.5)
+    uncertainty_m = f"coalesce(round({columns['coordinate_uncertainty_m']}, -4), 0)"
     coarse = {
-        "latitude": cell_centre("t.latitude", degrees),
-        "longitude": cell_centre("t.longitude", degrees),
-        "coordinate_uncertainty_m": f"{half_diagonal_m} + coalesce(round(t.coordinate_uncertainty_m, -4), 0)",
+        "latitude": cell_centre(columns["latitude"], degrees),
+        "longitude": cell_centre(columns["longitude"], degrees),
+        "coordinate_uncertainty_m": f"{half_diagonal_m} + {uncertainty_m}",
         "is_obscured": "true",
     }
     columns = {
@@ -92,6 +97,11 @@ def public_table(db: Database, table: str, degrees: float) -> PublicTable:
         for name, sql in columns.items()
     }
     return PublicTable(whole.source, columns, is_coarsened=is_sensitive, is_of_records=True)
+
+
+def unmet_names(db: Database, names: list[str]) -> list[str]:
+    """Those that no stored taxon or record goes by: vernacular names, synonyms, and species not recorded yet."""
+    return ask(db, "unmet_names", names=names)["name"].to_list() if names else []
 
 
 def cell_centre(coordinate: str, degrees: float) -> str:

@@ -4,6 +4,7 @@ import polars as pl
 
 from idtrail.errors import InputError
 from idtrail.reporting.database import Database, ask, define, link, rows
+from idtrail.reporting.privacy import unmet_names
 
 MOST_RECORDS = 10_000
 
@@ -23,6 +24,8 @@ def review_queue(
         raise InputError(f"A queue of {size:,} records was asked for. Give from 1 to {MOST_RECORDS:,}.")
     if not 0 <= audit_share <= 1:
         raise InputError(f"The audit's share is {audit_share}. Give a number from 0 to 1.")
+    if taxon is not None and unmet_names(db, [taxon := " ".join(taxon.split())]):
+        raise InputError(f'No stored taxon is called "{taxon}". Give the scientific name of a species or a group.')
     define(db, "ranked_doubts")
     counts = {"size": size, "audited": round(size * audit_share), "seed": str(seed)}
     queue = explain(db, ask(db, "queue_candidates", region=region, study=study, taxon=taxon, **counts))

@@ -47,5 +47,6 @@ def export(table: str, out: Path, **options: Any) -> None:
     """Write a table to a file that is fit to send outside."""
     from idtrail.steps import outputs
 
-    click.echo("\n".join(outputs.export(table, out, workspace_folder(), **options).lines))
+    exported = outputs.export(table, out, workspace_folder(), **options)
+    click.echo("\n".join(exported.lines + exported.warnings))
     click.echo(f"The file is {out}, and {out.name}.about.txt has its citation and columns.")

@@ -35,6 +35,12 @@ def input_files(workspace: Workspace) -> dict[str, Path]:
     return files
 
 
+def sensitive_list(workspace: Workspace) -> list[str]:
+    privacy = workspace.settings.privacy
+    listed = read_name_list(workspace.root / privacy.sensitive_file) if privacy.sensitive_file else []
+    return sorted({*privacy.sensitive, *listed})
+
+
 class LinkInputs:
     def __init__(self, workspace: Workspace, db: duckdb.DuckDBPyConnection, scratch: Path) -> None:
         self._workspace, self._db, self._scratch = workspace, db, scratch
@@ -51,9 +57,8 @@ class LinkInputs:
         self._db.execute(f"create temp table {name} as from {scan([path], {})}")
 
     def define_settings(self) -> None:
-        studies, privacy = self._settings.studies.items(), self._settings.privacy
-        listed = read_name_list(self._workspace.root / privacy.sensitive_file) if privacy.sensitive_file else []
-        self.define("sensitive_list", [(name,) for name in {*privacy.sensitive, *listed}], name=pl.String)
+        studies = self._settings.studies.items()
+        self.define("sensitive_list", [(name,) for name in sensitive_list(self._workspace)], name=pl.String)
         self.define(
             "studies",
             [(name, *(s.years or (None, None)), s.experience_cap, s.min_age_days) for name, s in studies],

@@ -15,6 +15,7 @@ from idtrail.reporting.database import Database
 from idtrail.reporting.policy import Policy
 from idtrail.settings.section import suggest
 from idtrail.steps import status_text
+from idtrail.steps.link_inputs import sensitive_list
 from idtrail.steps.publishing import publish
 from idtrail.steps.querying import published_database
 from idtrail.steps.status import read_status
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from idtrail.reporting.exports import Exported
 
 CHANGES_SINCE = timedelta(days=7)
+NAMES_SHOWN = 5
 
 
 def review(
@@ -77,10 +79,18 @@ def export(
 ) -> "Exported":
     """Write a table in the format that `out` ends in. Unless it is `internal`, it is fit to send outside."""
     from idtrail.reporting.exports import Selection, export_table
+    from idtrail.reporting.privacy import unmet_names
 
-    with up_to_date(workspace, study, None if region == "all" else region) as (opened, db):
-        wanted = Selection(study, region, licences, photo_licences)
-        return export_table(db, table, Path(out), policy_of(opened), wanted, crs=crs, is_internal=internal)
+    with up_to_date(workspace, study, None if region == "all" else region) as (opened, db), opened.scratch() as scratch:
+        wanted, policy = Selection(study, region, licences, photo_licences), policy_of(opened)
+        exported = export_table(db, table, Path(out), policy, wanted, crs=crs, is_internal=internal, scratch=scratch)
+        if not internal and (unmet := unmet_names(db, sensitive_list(opened))):
+            exported.warnings.append(
+                f"{len(unmet):,} of the sensitive names are those of no stored taxon, and may protect nothing: "
+                f"{', '.join(unmet[:NAMES_SHOWN])}{', ...' * (len(unmet) > NAMES_SHOWN)}. "
+                "Check that each is the scientific name that iNaturalist or GBIF uses."
+            )
+        return exported
 
 
 def report(workspace: Workspace | str | Path = ".", *, since: datetime | None = None) -> Path:

@@ -28,8 +28,7 @@ def new_workbook(path: Path) -> Iterator[Any]:
 
 def add_sheet(workbook: Any, name: str, table: pl.DataFrame, widths: Sequence[int] = ()) -> Any:
     """A sheet with a fixed header. `table` has no nested columns. One named `link` can be clicked."""
-    if len(table) > MOST_ROWS:
-        raise InputError(f"A sheet holds {MOST_ROWS:,} rows, and this table has {len(table):,}. Use .csv or .parquet.")
+    check_rows(len(table))
     sheet = workbook.add_worksheet(re.sub(r"[\[\]:*?/\\']", " ", name)[:_LONGEST_SHEET_NAME])
     bold = workbook.add_format({"bold": True, "bottom": 1})
     for index, column in enumerate(table.columns):
@@ -47,6 +46,11 @@ def add_sheet(workbook: Any, name: str, table: pl.DataFrame, widths: Sequence[in
             if value is not None:
                 write(number, index, value, style)
     return sheet
+
+
+def check_rows(rows: int) -> None:
+    if rows > MOST_ROWS:
+        raise InputError(f"A sheet holds {MOST_ROWS:,} rows, and this table has {rows:,}. Use .csv or .parquet.")
 
 
 def add_notes(workbook: Any, notes: Iterable[tuple[str, str]]) -> None:

@@ -28,7 +28,8 @@ def write_table(
     if crs and ending != ".gpkg":
         from idtrail.tabular.geopackages import with_coordinates
 
-        rows = with_coordinates(rows.collect(), crs).lazy()
+        schema = with_coordinates(pl.DataFrame(schema=rows.collect_schema()), crs).schema
+        rows = rows.map_batches(lambda batch: with_coordinates(batch, crs), schema=schema, streamable=True)
     if ending == ".xlsx":
         from idtrail.tabular import workbooks
 
@@ -51,9 +52,14 @@ def write_table(
             for_spreadsheets(rows).sink_csv(partial, separator="\t" if ending == ".tsv" else ",")
 
 
-def check_ending(path: Path) -> str:
+def check_ending(path: Path, rows: int = 0) -> str:
+    """The ending, if it names a format, and that format has room for so many rows."""
     if (ending := path.suffix.lower()) not in ENDINGS:
         raise InputError(f"{path}: the ending picks the format, and must be one of {', '.join(ENDINGS)}.")
+    if rows and ending == ".xlsx":
+        from idtrail.tabular.workbooks import check_rows
+
+        check_rows(rows)
     return ending
 
 

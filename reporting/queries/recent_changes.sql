@@ -5,5 +5,10 @@ with recent as (
 
 select null as region, change, count(*) as records from recent group by change
 union all
-select region, change, count(*) from recent join record_regions using (record_id) group by all
+-- How many sensitive records a small region holds would narrow their place down.
+select region, change, count(*)
+from recent
+join record_regions using (record_id)
+anti join (select record_id from verifications where is_sensitive) using (record_id)
+group by all
 order by region nulls first

@@ -13,7 +13,8 @@ import shapely
 
 import idtrail
 from idtrail.errors import InputError
-from support.records import INATURALIST, ident, observation, occurrence, write_dwca
+from idtrail.tabular.writing import write_table
+from support.records import INATURALIST, ident, observation, occurrence, write_dwca, write_lines
 from support.workspaces import configure, value
 
 CANUS = "Larus canus"
@@ -31,6 +32,13 @@ def licensed(import_records):
         observation(3, ident(CANUS), license_code=None, photos=photo(3, "cc0")),
         observation(4, ident(CANUS), license_code="cc-by-nc", location=None, observed_on="1887-05-17"),
     )
+
+
+@pytest.fixture(scope="module")
+def without_results(tmp_path_factory):
+    folder = configure(tmp_path_factory.mktemp("bare"), '[regions.NO]\ncountry = "NO"')
+    idtrail.import_files(write_lines(folder / "api.jsonl", [observation(1, ident(CANUS))]), folder)
+    return folder
 
 
 def test_a_missing_licence_is_reserved_and_the_filter_counts_what_it_removed(licensed, tmp_path):
@@ -125,6 +133,29 @@ def test_a_bad_request_names_its_cause_and_writes_nothing(fitted_original, tmp_p
     with pytest.raises(InputError, match=message):
         idtrail.export(table, tmp_path / file, fitted_original, **options)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "cause"),
+    [
+        ("verifications", {"region": "NO"}, "needs its `place`"),
+        ("grid_shares", {}, "a study with a covariate"),
+        ("evaluations", {}, "No published fit"),
+        ("photos", {}, "not with GBIF's"),
+    ],
+)
+def test_an_empty_export_says_why(without_results, tmp_path, table, options, cause):
+    result = idtrail.export(table, tmp_path / "out.csv", without_results, **options)
+    assert (result.rows, cause in result.warnings[0]) == (0, True)
+
+
+def test_a_table_that_is_written_in_batches_keeps_its_order_and_gains_coordinates(tmp_path):
+    table = pl.select(number=pl.int_range(1000)).with_columns(longitude=10.5, latitude=50 + pl.col("number") / 50)
+    write_table(pl.concat([part.lazy() for part in table.iter_slices(100)]), tmp_path / "out.csv", crs="25833")
+    written = pl.read_csv(tmp_path / "out.csv")
+    assert written.drop("x", "y").equals(table)
+    expected = pyproj.Proj(proj="utm", zone=33)(table["longitude"].to_numpy(), table["latitude"].to_numpy())
+    assert written["y"].to_numpy() == pytest.approx(expected[1], abs=0.01)
 
 
 def test_an_export_gives_the_doi_and_counts_that_sum_to_its_gbif_rows(licensed, tmp_path):

@@ -7,7 +7,7 @@ import idtrail
 from idtrail.errors import SettingsError
 from idtrail.reporting.privacy import INTERNAL_TABLES
 from support.records import every_taxon, ident, observation, occurrence, write_dwca
-from support.workspaces import configure, rows, table
+from support.workspaces import command, configure, rows, table
 
 CANUS, FUSCUS, TERN = "Larus canus", "Larus fuscus", "Sterna hirundo"
 
@@ -67,9 +67,11 @@ def test_a_list_in_a_file_is_read_whole_or_refused(mixed, content):
         assert sensitive(mixed, 'sensitive_file = "list.csv"') == [7, 8]
 
 
-def test_a_record_known_only_through_gbif_is_covered_by_its_name(workspace, tmp_path):
-    download = [occurrence(1, TERN, datasetKey="11111111-1111-4111-8111-111111111111", taxonID=""), occurrence(2)]
-    configure(workspace, '[privacy]\nsensitive = ["Sterna"]')
+@pytest.mark.parametrize("name", ["Sterna", "Sternidae"])
+def test_a_record_known_only_through_gbif_is_covered_by_its_name(workspace, tmp_path, name):
+    elsewhere = {"datasetKey": "11111111-1111-4111-8111-111111111111", "taxonID": ""}
+    download = [occurrence(1, TERN, family="Sternidae", **elsewhere), occurrence(2)]
+    configure(workspace, f'[privacy]\nsensitive = ["{name}"]')
     idtrail.import_files(write_dwca(tmp_path / "download.zip", download), workspace)
     assert rows(workspace, "select gbif_id from verifications where is_sensitive") == [(1,)]
 
@@ -101,6 +103,29 @@ def test_a_regions_rates_and_counts_do_not_give_a_withheld_row_away(mixed, tmp_p
     assert FUSCUS not in pl.read_parquet(tmp_path / "rates.parquet").filter(region="reserve")["reported_name"]
     result = idtrail.export("verifications", tmp_path / "out.csv", mixed, region="reserve")
     assert result.removed == {"not in the region, or sensitive": 6}
+
+
+@pytest.mark.parametrize("name", ["record_regions", "rates_by_report"])
+def test_an_export_of_one_region_does_not_count_its_sensitive_rows(mixed, tmp_path, name):
+    configure(mixed, f'[regions.reserve]\nplace = 7\n[privacy]\nsensitive = ["{TERN}", "{CANUS}"]')
+    result = idtrail.export(name, tmp_path / "out.csv", mixed, region="reserve")
+    assert list(result.removed) == ["not in the region, or sensitive"]
+
+
+def test_the_reports_changes_do_not_count_a_regions_sensitive_records(mixed):
+    configure(mixed, f'[regions.reserve]\nplace = 7\n[privacy]\nsensitive = ["{CANUS}"]')
+    page = idtrail.report(mixed).read_text(encoding="utf-8")
+    assert re.findall(r'<td>(Everywhere|reserve)</td><td class="n">(\d+)', page) == [
+        ("Everywhere", "9"),
+        ("reserve", "3"),
+    ]
+
+
+def test_a_listed_name_that_protects_nothing_is_told_to_the_centre_alone(mixed, tmp_path):
+    configure(mixed, f'[privacy]\nsensitive = ["{TERN}", "aves", "Common gull"]')
+    output = command("-w", mixed, "export", "verifications", "--out", tmp_path / "out.csv").output
+    assert "may protect nothing: Common gull. " in output
+    assert "Common gull" not in (tmp_path / "out.csv.about.txt").read_text()
 
 
 def test_an_edit_to_the_list_applies_to_the_very_next_export(mixed, tmp_path):

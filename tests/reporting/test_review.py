@@ -65,6 +65,22 @@ def test_an_observers_change_of_mind_is_the_present_name(small):
     assert (row["present_name"], row["alternative_name"]) == (FUSCUS, "Sterna hirundo")
 
 
+def test_a_taxon_that_is_not_stored_is_not_taken_for_one_with_nothing_to_review(small):
+    with pytest.raises(InputError, match='No stored taxon is called "gulls"'):
+        idtrail.review(workspace=small, taxon="gulls")
+
+
+def test_a_record_confirmed_without_a_history_is_doubted_as_one_with_a_supporter(small, tmp_path):
+    export = "id,user_id,quality_grade,observed_on\n50,1,research,2023-01-01\n"
+    (tmp_path / "export.csv").write_text(export)
+    (tmp_path / "reports.csv").write_text(f"observation_id,reported,verified\n50,{CANUS},{CANUS}\n")
+    idtrail.import_files(tmp_path / "export.csv", small)
+    idtrail.import_files(tmp_path / "reports.csv", small, import_as="reports")
+    doubt = dict(idtrail.review(workspace=small).select("record_id", "probability").rows())
+    assert doubt["inat:50"] == pytest.approx(doubt["inat:4"])
+    assert value(small, "select change from changes where record_id = 'inat:50' and change != 'new'") == "history_added"
+
+
 def test_the_queue_finds_eight_times_a_random_samples_errors(world, fitted_original, queue_benchmark):
     found = queue_benchmark.errors_found(world, fitted_original, 50)
     assert found["queue"] >= 8 * found["random"]
@@ -139,6 +155,14 @@ def test_each_unusable_verdict_is_counted_with_its_reason(small):
     }
     with pytest.raises(InputError, match="no column verdict"):
         give(small, "1,x", header="observation_id,opinion")
+
+
+def test_a_name_that_a_classifier_knows_is_a_verdict_and_the_command_says_what_verdicts_did(small, tmp_path):
+    (tmp_path / "scores.csv").write_text("observation_id,taxon,score\n3,Rissa tridactyla,0.9\n")
+    idtrail.import_files(tmp_path / "scores.csv", small, import_as="scores")
+    (tmp_path / "verdicts.csv").write_text(f"observation_id,verdict\n1,Rissa tridactyla\n2,{CANUS}\n")
+    output = command("-w", small, "import", tmp_path / "verdicts.csv", "--as", "verdicts").output
+    assert "verdict: 2. First reports that these overturn: 1." in output
 
 
 def test_a_negated_choice_is_no_verdict_and_a_rejected_row_can_come_again(small, import_records):
