@@ -24,8 +24,10 @@ def review(out: Path | None, **options: Any) -> None:
 
     out = out or Path(f"review-{datetime.now(UTC).astimezone():%Y-%m-%d-%H%M%S}.xlsx")
     queue = outputs.review(out, workspace_folder(), **options)
+    wrong = round(queue["probability"].sum())
+    expected = f"About {wrong:,} are" if wrong > 1 else "One or none is"
     click.echo(
         f"Wrote {len(queue):,} records to {out}, {queue['is_audit'].sum():,} of them drawn at random. "
-        f"About {queue['probability'].sum():,.0f} are expected to be wrong. The workbook is internal.\n"
+        f"{expected} expected to be wrong. The workbook is internal.\n"
         f"When it is filled in: idtrail import {out} --as verdicts"
     )
