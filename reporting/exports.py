@@ -177,8 +177,8 @@ def _why_empty(db: Database, table: str, wanted: Selection, removed: Mapping[str
     placed = "select count(*) from record_regions where region = $region"
     if wanted.region not in (None, "all") and not rows(db, placed, region=wanted.region).item():
         return [
-            f"No record lies in {wanted.region}. JSON from iNaturalist's API names places and no country, "
-            "so a country that has not been pulled needs its `place` in idtrail.toml too."
+            f"No record lies in {wanted.region}. JSON that is imported from iNaturalist names no country, "
+            "so such a region needs its `place` in idtrail.toml too, or `polygons` if the JSON has no place_ids."
         ]
     if table == "photos" and not removed:
         return ["No photo is known. They come with iNaturalist's API records and site exports, and not with GBIF's."]

@@ -86,7 +86,7 @@ def export(
         exported = export_table(db, table, Path(out), policy, wanted, crs=crs, is_internal=internal, scratch=scratch)
         if not internal and (unmet := unmet_names(db, sensitive_list(opened))):
             exported.warnings.append(
-                f"{len(unmet):,} of the sensitive names are those of no stored taxon, and may protect nothing: "
+                f"No stored taxon goes by {len(unmet):,} of the sensitive names, which may protect nothing: "
                 f"{', '.join(unmet[:NAMES_SHOWN])}{', ...' * (len(unmet) > NAMES_SHOWN)}. "
                 "Check that each is the scientific name that iNaturalist or GBIF uses."
             )
