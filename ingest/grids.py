@@ -1,10 +1,11 @@
-"""The cells of a raster on which to predict."""
+"""The places at which to predict: a raster's cells near records, or points spread over a region."""
 
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pyproj
+import shapely
 
 from idtrail.ingest.rasters import locate_points, open_raster
 
@@ -34,6 +35,22 @@ def cells_near(path: Path, points: pl.DataFrame, reach_m: float, most: int) -> p
             x, y
         )
     return pl.DataFrame({"longitude": (longitude + 180) % 360 - 180, "latitude": latitude})
+
+
+def points_within(outline: shapely.Geometry, count: int) -> pl.DataFrame:
+    """`longitude` and `latitude` of about `count` points in rows, each of which stands for an equal area."""
+    area = shapely.transform(outline, lambda xy: np.column_stack([xy[:, 0], np.sin(np.radians(xy[:, 1]))])).area
+    spacing = np.sqrt(np.degrees(area) / count)
+    west, south, east, north = outline.bounds
+    latitudes = np.linspace(south, north, 2 * max(round((north - south) / spacing), 1) + 1)[1::2]
+    rows = [shapely.LineString([(west, latitude), (east, latitude)]) for latitude in latitudes]
+    stretches = shapely.get_parts(shapely.intersection(rows, shapely.simplify(outline, spacing / 10)))
+    start, latitude, end, _ = shapely.bounds(stretches[shapely.length(stretches) > 0]).T
+    step = spacing**2 * len(rows) / (north - south) / np.cos(np.radians(latitude))
+    first, last = (np.ceil((edge - west) / step - 0.5).astype(np.int64) for edge in (start, end))
+    points = pl.DataFrame({"first": first, "last": last, "step": step, "latitude": latitude})
+    points = points.with_columns(number=pl.int_ranges("first", "last")).explode("number", empty_as_null=False)
+    return points.select(longitude=west + (pl.col("number") + 0.5) * pl.col("step"), latitude="latitude")
 
 
 def _blocks_within(points: pl.DataFrame, reach: tuple[float, float], step: int, most: int) -> pl.DataFrame:

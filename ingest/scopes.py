@@ -1,11 +1,13 @@
 """What to pull: each study in each of its regions, with names and places resolved to the services' keys."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import shapely
 
 from idtrail.digest import digest
+from idtrail.errors import SettingsError
 from idtrail.ingest.gbif.names import match_name
 from idtrail.ingest.http import Client
 from idtrail.ingest.inaturalist import names as inaturalist
@@ -76,6 +78,10 @@ def resolve_scopes(settings: Settings, root: Path, mirror: Mirror, api: Api, gbi
         target = gbif_key(study.target_group, study) if study.target_group else None
         for region in study.regions:
             area = areas[region]
+            if study.bias and area.outline is None and area.place_id:
+                # Bias is measured against the whole country. Without its outline, the records' extent stands in.
+                with suppress(SettingsError):
+                    _outline(region, area.place_id, mirror, api)
             asked = [sorted(study.states), study.years, area.country, area.place_id, area.box]
             scopes.append(
                 Scope(
@@ -103,7 +109,9 @@ def _area(name: str, region: Region, root: Path, mirror: Mirror, api: Api) -> Ar
     if region.polygons:
         outline = read_outline(name, region, root)
     elif not country and (place := place_id):
-        outline = shapely.from_wkt(
-            mirror.recall(questions.place_outline(place), str, lambda: inaturalist.place_outline(api, place, name))
-        )
+        outline = shapely.from_wkt(_outline(name, place, mirror, api))
     return Area(country, place_id, outline, is_drawn=bool(region.polygons))
+
+
+def _outline(region: str, place: int, mirror: Mirror, api: Api) -> str:
+    return mirror.recall(questions.place_outline(place), str, lambda: inaturalist.place_outline(api, place, region))

@@ -3,7 +3,8 @@
 import heapq
 import math
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
 from itertools import accumulate, count
@@ -51,9 +52,17 @@ class Crowd:
         self._agenda.clear()
 
     def upload(self, observation_id: int, region: Region, at: datetime) -> None:
+        self._post(self.sighting(observation_id, region, at), at)
+
+    def outing(self, ids: Iterable[int], birds: Iterable[Taxon], region: Region, point: Point, at: datetime) -> None:
+        """One observer uploads each of the birds that they met at a place, as well as they can name it."""
+        observer = self._observer(region)
+        for observation_id, bird in zip(ids, birds, strict=False):
+            self._post(replace(self._record(observation_id, region, at, observer, point, bird), observed_at=at), at)
+
+    def _post(self, observation: Observation, at: datetime) -> None:
         """Upload a record with its chance flaws, and plan what follows."""
         odds = self._behaviour
-        observation = self.sighting(observation_id, region, at)
         observation.is_captive = self._chance(odds.captive)
         if self._chance(odds.no_date):
             observation.observed_at = None
@@ -75,11 +84,17 @@ class Crowd:
 
     def sighting(self, observation_id: int, region: Region, at: datetime) -> Observation:
         """A flawless record that nobody has identified or saved yet."""
+        observer, point = self._observer(region), region.random_point(self._rng)
+        return self._record(observation_id, region, at, observer, point, self._bird_at(point))
+
+    def _observer(self, region: Region) -> User:
+        return self._rng.choices(self._observers[region], cum_weights=self._activity)[0]
+
+    def _record(
+        self, observation_id: int, region: Region, at: datetime, observer: User, point: Point, bird: Taxon
+    ) -> Observation:
         rng = self._rng
-        observer = rng.choices(self._observers[region], cum_weights=self._activity)[0]
-        point = region.random_point(rng)
-        error_probability = self._behaviour.error_probability(observer.uploads)
-        truth = Truth(self._bird_at(point), point, observer.uploads, error_probability)
+        truth = Truth(bird, point, observer.uploads, self._behaviour.error_probability(observer.uploads))
         observer.uploads += 1
         return Observation(
             id=observation_id,

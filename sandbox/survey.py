@@ -18,7 +18,8 @@ FALSE_POSITIVE = 0.03
 
 # Name: (logit of occupancy at middling rainfall, its slope in standardised rainfall).
 _OCCUPANCY = STUDY_SPECIES | dict.fromkeys(SONGBIRDS[1:], (0.5, 0.0))
-_SEASON_START, _SEASON_DAYS = date(2025, 4, 1), 150
+SEASON_START, SEASON_DAYS = date(2025, 4, 1), 150
+MOST_ENCOUNTERS = len(_OCCUPANCY) + 1
 _SURVEYORS = 12
 
 
@@ -43,8 +44,8 @@ class Survey:
         self.records: list[Published] = []
         self.sites = [self._site(number, region) for number, region in enumerate(REGIONS * sites, 1)]
         for site in self.sites:
-            for day in rng.sample(range(_SEASON_DAYS), min(visits, _SEASON_DAYS)):
-                self.visit(site, _SEASON_START + timedelta(days=day))
+            for day in rng.sample(range(SEASON_DAYS), min(visits, SEASON_DAYS)):
+                self.visit(site, SEASON_START + timedelta(days=day))
 
     def visit(self, site: Site, day: date) -> list[Published]:
         """Record one visit. One bird is seen on all of them, so every visit can be inferred."""
@@ -83,6 +84,11 @@ class Survey:
         ]
         self.records += records
         return records
+
+    def encounters(self, site: Site) -> list[Taxon]:
+        """The birds that someone really meets on a walk there."""
+        met = [bird for bird in self._birds if bird in site.occupants and self._rng.random() < DETECTION]
+        return [self._ever_present, *met]
 
     def occupancy(self) -> pl.DataFrame:
         return pl.DataFrame(

@@ -32,3 +32,18 @@ create or replace temp macro honest_uncertainty_m(stated_m, is_obscured, latitud
 -- A column's value in the newest version that states it. A null from the API is a statement, and one from an export is not.
 create or replace temp macro newest_stated(value, is_full, rank) as
     arg_min_null(value, rank) filter (where is_full or value is not null);
+
+-- Sites are cells of about km by km, anywhere on Earth: rows of latitude, each cut into as many as fit around it.
+create or replace temp macro site_rows(km) as round(20015.1 / km);
+
+create or replace temp macro site_latitude(site, km) as round((site // 1000000 + 0.5) * 180 / site_rows(km) - 90, 6);
+
+create or replace temp macro site_columns(site, km) as round(2 * site_rows(km) * cos(radians(site_latitude(site, km))));
+
+create or replace temp macro site_longitude(site, km) as round((site % 1000000 + 0.5) * 360 / site_columns(site, km) - 180, 6);
+
+create or replace temp macro row_start(latitude, km) as
+    1000000 * least(floor((latitude + 90) / 180 * site_rows(km)), site_rows(km) - 1)::bigint;
+
+create or replace temp macro site_at(longitude, latitude, km) as row_start(latitude, km)
+    + floor((longitude + 180) % 360 / 360 * site_columns(row_start(latitude, km), km))::bigint;

@@ -28,7 +28,7 @@ STAGES = {
         imported_scores scores heads
     """,
     "studies": """
-        record_regions study_records study_scores covariates
+        record_regions study_records study_scores covariates target_taxa visit_records
         claims stances judgements pair_counts rates rates_by_report rates_by_truth doubts
     """,
     "fits": """
@@ -45,9 +45,9 @@ class Build:
     """Builds into `path`, on a connection that has the `stored_<kind>` views.
 
     The caller defines the inputs that are not stored facts before the stage that reads them: `studies`,
-    `study_states`, `study_regions`, `regions`, `sensitive_list`, `erased_records` and `this_refresh` for
-    "records"; `in_outline` and `sampled` for "studies"; `published_fits`, `stale_fits` and the `results_*` views for
-    "fits"; and `region_status` for "status".
+    `study_states`, `study_regions`, `site_rules`, `regions`, `sensitive_list`, `erased_records` and `this_refresh`
+    for "records"; `in_outline` and `sampled` for "studies"; `published_fits`, `stale_fits` and the `results_*`
+    views for "fits"; and `region_status` for "status".
     """
 
     def __init__(self, db: duckdb.DuckDBPyConnection, path: Path) -> None:

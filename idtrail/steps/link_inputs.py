@@ -90,6 +90,15 @@ class LinkInputs:
             region=pl.String,
         )
         self.define(
+            "site_rules",
+            [(name, s.target_group, s.sites.km, *s.sites.months) for name, s in studies if s.occupancy or s.bias],
+            study=pl.String,
+            target_group=pl.String,
+            km=pl.Float64,
+            first_month=pl.Int32,
+            last_month=pl.Int32,
+        )
+        self.define(
             "regions",
             [
                 (

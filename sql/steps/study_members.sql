@@ -10,7 +10,19 @@ with candidates as (
             when coalesce(expert_outcome, outcome) not in ('confirmed', 'refined', 'corrected') then null
             when accepted.is_inside then accepted.label
             when accepted.label is null then 'other'
-        end as verified_state
+        end as verified_state,
+        -- What has been settled, with a report or without one. GBIF gets only iNaturalist's research grade.
+        case
+            when verified_state is not null then verified_state
+            when accepted.is_inside and (verdict_id is not null or reported_id is null) then accepted.label
+            when verdict_id is not null then if(accepted.label is null, 'other', null)
+            when reported_id is null and quality_grade = 'research' and shown.is_inside then shown.label
+        end as settled_state,
+        case
+            when coalesce(expert_outcome, outcome) = 'corrected' then null
+            when reported_id is null or self_corrected then if(shown.is_inside, shown.label, null)
+            when reported.is_inside then reported.label
+        end as claimed_state
     from linked
     cross join studies
     left join study_taxa as reported on reported.study = studies.study and reported.taxon_id = report_id
@@ -24,5 +36,7 @@ select
     latitude, longitude, coordinate_uncertainty_m, country_code, self_corrected,
     if(reported_id is null, null, reported_label) as reported_label,
     verified_state,
-    verdict_id is not null and verified_state is not null as is_expert
+    verdict_id is not null and verified_state is not null as is_expert,
+    nullif(coalesce(settled_state, claimed_state), 'other') as standing_state,
+    settled_state != 'other' as is_certain
 from candidates

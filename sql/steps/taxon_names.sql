@@ -8,6 +8,7 @@ with stated as (
     union select name from stored_verdicts
     union select name from sensitive_list
     union select state from study_states
+    union select target_group from site_rules
 ),
 
 in_play as (

@@ -11,6 +11,7 @@ from idtrail.ingest.layers import locate
 from idtrail.modeling.spec import FUSED, POOLED, POOLED_MODELS
 from idtrail.steps.analyses.fit_scores import choose_classifier, observer_folds, with_scores
 from idtrail.steps.analyses.job import digests
+from idtrail.steps.analyses.places import with_covariates
 from idtrail.steps.querying import query
 from idtrail.workspace import Workspace
 
@@ -135,14 +136,9 @@ def _grid(workspace: Workspace, name: str, region: str) -> pl.DataFrame:
     if not (study.covariates and study.grid_cells) or (points := query(sql, workspace, [name, region])).is_empty():
         return pl.DataFrame()
     from idtrail.ingest.grids import cells_near
-    from idtrail.ingest.rasters import sample_raster
     from idtrail.ingest.regions import is_inside, read_outline
 
-    paths = {covariate: locate(workspace, covariate).path for covariate in study.covariates}
-    grid = cells_near(paths[study.covariates[0]], points, 1000 * study.grid_reach_km, study.grid_cells)
+    grid = cells_near(locate(workspace, study.covariates[0]).path, points, 1000 * study.grid_reach_km, study.grid_cells)
     if (area := workspace.settings.regions[region]).polygons:
         grid = grid.filter(is_inside(read_outline(region, area, workspace.root), grid))
-    for covariate, path in paths.items():
-        exact = workspace.settings.covariates[covariate].model_copy(update={"max_distance_km": 0})
-        grid = grid.with_columns(sample_raster(path, f"covariates.{covariate}", exact, grid)["value"].alias(covariate))
-    return grid.drop_nulls()
+    return with_covariates(workspace, name, grid, is_exact=True).drop_nulls()

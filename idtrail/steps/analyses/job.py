@@ -28,7 +28,7 @@ class Job(Protocol):
 
     @classmethod
     def plan(cls, workspace: Workspace, study: str, region: str) -> tuple[Self, dict[str, object]]:
-        """The job as of now, and a description of all that decides its results, with the data's part in `data`."""
+        """The job as of now, and a description of all that decides its results. `data` has the tables' digests."""
 
     @classmethod
     def from_folder(cls, folder: Path) -> Self:
@@ -42,8 +42,8 @@ class Job(Protocol):
     def safer(self) -> Self | None:
         """A second try for a fit that may not be, if there is one."""
 
-    def borrowed_shift(self, folder: Path) -> float | None:
-        """How far, in standard deviations, other regions' evidence has moved since a fit. None if not at all."""
+    def outside_news(self, folder: Path) -> str | None:
+        """A reason to refit that lies in what it takes from other fits. Empty if that changed too little to be one."""
 
 
 def digests(**tables: pl.DataFrame) -> dict[str, str]:

@@ -16,6 +16,9 @@ from idtrail.store.fit_folders import read_document, read_table
 from idtrail.store.results import RESULTS
 from idtrail.workspace import Workspace
 
+# In standard deviations of what the other regions tell this one.
+MAX_BORROWED_SHIFT = 0.25
+
 
 @dataclass(frozen=True)
 class FitJob:
@@ -59,10 +62,11 @@ class FitJob:
     def objection(self, figures: Mapping[str, Any]) -> str | None:
         return objection(figures)
 
-    def borrowed_shift(self, folder: Path) -> float | None:
+    def outside_news(self, folder: Path) -> str | None:
         if self.borrowed is None or (lent := read_table(folder, "borrowed")).equals(self.borrowed):
             return None
-        return modeling.borrowed_shift(lent, self.borrowed, self.spec)
+        shift = modeling.borrowed_shift(lent, self.borrowed, self.spec)
+        return f"other regions' evidence moved by {shift:.2f} standard deviations" * (shift > MAX_BORROWED_SHIFT)
 
     def safer(self) -> Self:
         """The same with NUTS, another seed and twice the draws."""

@@ -13,8 +13,6 @@ from idtrail.store.fit_folders import REDACTED, read_table
 from idtrail.store.manifest import Attempt
 from idtrail.workspace import Workspace
 
-# In standard deviations of what the other regions tell this one.
-MAX_BORROWED_SHIFT = 0.25
 _SAID = pl.selectors.by_name("record_id", "reported", "verified", "votes", "revised", require_all=False)
 
 
@@ -63,10 +61,10 @@ def is_due(workspace: Workspace, last: Attempt | None, now: Attempt, job: Job) -
             shortfalls.append(f"{count:,} of its {what} changed, and {needed:,} call for a refit")
     if not is_same and not shortfalls:
         return True, "its grid changed"
-    if (shift := job.borrowed_shift(folder)) and shift > MAX_BORROWED_SHIFT:
-        return True, f"other regions' evidence moved by {shift:.2f} standard deviations"
+    if news := job.outside_news(folder):
+        return True, news
     # However old a fit is, the same inputs would only give it again.
-    if is_same and shift is None:
+    if is_same and news is None:
         return False, ""
     if (age := now.made_at - last.made_at) >= timedelta(days=rules.refit_days):
         return True, f"its fit was {age.days} days old"

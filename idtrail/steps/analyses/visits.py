@@ -1,0 +1,117 @@
+"""A region's visits, inferred from the records of a study's target group."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Self
+
+import polars as pl
+
+from idtrail.steps.analyses.job import digests
+from idtrail.steps.analyses.places import with_covariates
+from idtrail.steps.querying import query
+from idtrail.store.fit_folders import read_document, read_table
+from idtrail.workspace import Workspace
+
+_RECORDS = """
+    select
+        record_id, site, site_longitude as longitude, site_latitude as latitude, season,
+        hash(site, observed_on, observer) as visit,
+        (observed_on - make_date(season, $3, 1) + 1)::integer as day,
+        observation_id is not null as is_checkable,
+        coalesce(state, expert_name, shown_name, reported_name) as taxon,
+        state as reported, if(is_certain, state, null) as verified, expert_name is not null as expert,
+        is_sensitive, dataset_key
+    from visit_records join verifications using (record_id)
+    where study = $1 and region = $2 and left_out is null
+    order by record_id
+"""
+
+
+@dataclass(frozen=True)
+class Visits:
+    records: pl.DataFrame
+    # `site`, its centre's `longitude` and `latitude`, and the covariates there.
+    sites: pl.DataFrame
+    # Whether each state is on the sensitive list.
+    states: dict[str, bool]
+    datasets: pl.DataFrame
+
+    @classmethod
+    def of(cls, workspace: Workspace, name: str, region: str) -> Self:
+        study = workspace.settings.studies[name]
+        records = query(_RECORDS, workspace, [name, region, study.sites.months[0]])
+        sites = records.select("site", "longitude", "latitude").unique().sort("site")
+        sensitive = query("select name from sensitive_names", workspace)["name"]
+        return cls(
+            records.drop("longitude", "latitude", "dataset_key"),
+            with_covariates(workspace, name, sites, is_exact=False) if len(sites) else sites,
+            {state: state in sensitive for state in sorted(study.states)},
+            records.group_by("dataset_key").len("records").sort("dataset_key"),
+        )
+
+    @classmethod
+    def from_folder(cls, folder: Path) -> Self:
+        records, sites, datasets = (read_table(folder, name) for name in ("records", "places", "datasets"))
+        return cls(records.drop_nulls("record_id"), sites, read_document(folder, "inputs")["states"], datasets)
+
+    @property
+    def covariates(self) -> list[str]:
+        return self.sites.columns[3:]
+
+    @property
+    def tables(self) -> dict[str, pl.DataFrame]:
+        """What a fit's folder keeps, for it to be made again."""
+        return {"records": self.records, "places": self.sites}
+
+    @property
+    def description(self) -> dict[str, object]:
+        return {"data": digests(**self.tables), "states": self.states}
+
+    def by_state(self) -> Iterator[tuple[str, pl.DataFrame, pl.DataFrame]]:
+        """Each state, with the records and the visits that its model may use.
+
+        Results for a state that is not sensitive go outside, so they must not depend on a sensitive record:
+        a site would give one away by being there, or by being missing.
+        """
+
+        @cache
+        def usable(is_sensitive: bool) -> tuple[pl.DataFrame, pl.DataFrame]:
+            records = self.records.filter(is_sensitive | ~pl.col("is_sensitive"))
+            visits = records.group_by("visit", "site", "season", "day").agg(
+                pl.col("is_checkable").any(), taxa=pl.col("taxon").n_unique()
+            )
+            return records, visits.sort("site", "season", "day", "visit")
+
+        for state, is_sensitive in self.states.items():
+            yield state, *usable(is_sensitive)
+
+
+def detection_histories(
+    records: pl.DataFrame, visits: pl.DataFrame, sites: pl.DataFrame, state: str, min_visits: int
+) -> tuple[pl.DataFrame, Counter[str]]:
+    """One row a visit, with `detected` 0 (none), 1 (uncertain) or 2 (certain). And the visits left out, by reason.
+
+    A visit is known only through its records. One on which nothing else was recorded would not be known had
+    the state been missed, so it is no occasion. For the same reason, effort is the count of other taxa.
+    """
+    found = records.filter(reported=state).group_by("visit").agg(detected=1 + pl.col("verified").is_not_null().any())
+    others = pl.col("taxa") - (pl.col("detected") > 0)
+    reason = (
+        pl.when(others == 0)
+        .then(pl.lit("nothing_else_recorded"))
+        .when((others > 0).sum().over("site", "season") < min_visits)
+        .then(pl.lit("too_few_visits"))
+        .when(pl.any_horizontal(pl.col(sites.columns).is_null()))
+        .then(pl.lit("no_covariate"))
+    )
+    table = (
+        visits.join(found, on="visit", how="left", maintain_order="left")
+        .join(sites, on="site", how="left", maintain_order="left")
+        .with_columns(pl.col("detected").fill_null(0).cast(pl.Int8))
+        .with_columns(other_taxa=others, left_out=reason)
+    )
+    kept = table.filter(pl.col("left_out").is_null()).drop("visit", "taxa", "left_out")
+    return kept, Counter(dict(table["left_out"].drop_nulls().value_counts().iter_rows()))
