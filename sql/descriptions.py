@@ -11,11 +11,13 @@ class Table:
     description: str
     columns: dict[str, str]
     checked_key: str | None = None
+    # The table in each published fit's folder that it gathers, if it has no SQL of its own.
+    results: str | None = None
 
 
 @cache
 def tables() -> dict[str, Table]:
-    """Every table that has a `.toml` beside its SQL, by name."""
+    """Every table that has a `.toml`, by name."""
     package = resources.files("idtrail.sql")
     common = tomllib.loads((package / "common_columns.toml").read_text("utf-8"))
     files = [file for file in (package / "tables").iterdir() if file.name.endswith(".toml")]
@@ -25,6 +27,7 @@ def tables() -> dict[str, Table]:
             table["description"],
             {column: common[column] if text is True else text for column, text in table["columns"].items()},
             table.get("checked_key"),
+            table.get("results"),
         )
         for name, table in sorted(declared.items())
     }

@@ -33,6 +33,7 @@ STAGES = {
     """,
     "fits": """
         fits fit_datasets parameters confusion_probabilities state_probabilities second_opinions evaluations grid_shares
+        bias_indices bias_curves thinning_distances map_scores map_importance bias_maps
     """,
     "status": "status",
 }
@@ -105,7 +106,12 @@ class Build:
 
     def _publish(self, name: str) -> None:
         table = tables()[name]
-        self._db.execute(f"create or replace table db.{name} as {packaged_sql('idtrail.sql', f'tables/{name}')}")
+        sql = (
+            f"from published_fits join results_{table.results} using (fit_id)"
+            if table.results
+            else packaged_sql("idtrail.sql", f"tables/{name}")
+        )
+        self._db.execute(f"create or replace table db.{name} as {sql}")
         if table.checked_key:
             twice = self._db.execute(
                 f"select {table.checked_key} from db.{name} group by all having count(*) > 1"

@@ -12,21 +12,13 @@ type Analysis = Literal["misclassification", "occupancy", "bias"]
 # The analysis that every study has.
 MAIN: Analysis = "misclassification"
 MAX_STATES = 200
-# Columns of the table that a study's model is fitted to, which a covariate would overwrite.
+# Columns of the tables that a study's models are fitted to, which a covariate would overwrite.
 RESERVED_NAMES = frozenset(
     {
-        "experience",
-        "expert",
-        "fold",
-        "observer",
-        "latitude",
-        "longitude",
-        "record_id",
-        "reported",
-        "revised",
-        "revised_alone",
-        "verified",
-        "votes",
+        *("experience", "expert", "fold", "observer", "latitude", "longitude", "record_id", "reported", "revised"),
+        *("revised_alone", "verified", "votes"),
+        *("count", "day", "detected", "effort", "is_checkable", "left_out", "method", "other_taxa", "present"),
+        *("recorder", "season", "site", "taxa", "visit", "visits"),
     }
 )
 
@@ -102,6 +94,7 @@ class Study(Section):
     cross_validate: bool = False
     occupancy: bool = False
     bias: bool = False
+    bias_absences: bool = False
     sites: Sites = Sites()
     seed: int = Field(default=0, ge=0)
 
@@ -128,6 +121,8 @@ class Study(Section):
             )
         if (self.occupancy or self.bias) and not self.target_group:
             raise ValueError('occupancy and bias infer visits from a target_group, such as target_group = "Aves"')
+        if self.bias_absences and not self.bias:
+            raise ValueError("bias_absences needs bias = true")
         if self.bias and not self.covariates:
             raise ValueError("bias is measured along covariates, and the study has none")
         if self.classifier_version and not self.classifier:

@@ -128,7 +128,7 @@ def _refit_if_due(
     workspace: Workspace, study: str, region: str, analysis: Analysis, workers: Workers, force: bool
 ) -> Refit:
     job, description = JOBS[analysis].plan(workspace, study, region)
-    settings = settings_digest(workspace.settings, study, region, description)
+    settings = settings_digest(workspace.settings, study, region, analysis, description)
     planned = Attempt(study, region, digest(description), settings, datetime.now(UTC), analysis=analysis)
     last = workspace.manifest().last_attempt(planned.key)
     due, reason = (True, "it was asked for") if force else is_due(workspace, last, planned, job)

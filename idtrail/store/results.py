@@ -24,7 +24,6 @@ _MISCLASSIFICATION: dict[str, dict[str, Any]] = {
     },
     "states": _STATES,
     "second_opinions": _STATES,
-    "datasets": {"dataset_key": pl.String, "records": pl.Int64, "borrowed_records": pl.Int64},
     "evaluation": {
         **dict.fromkeys(("predictor", "scheme"), pl.String),
         **dict.fromkeys(("records", "wrong_reports"), pl.Int64),
@@ -39,4 +38,37 @@ _MISCLASSIFICATION: dict[str, dict[str, Any]] = {
     },
 }
 
-RESULTS: dict[Analysis, dict[str, dict[str, Any]]] = {"misclassification": _MISCLASSIFICATION}
+_MAP: dict[str, Any] = dict.fromkeys(("state", "design", "variant"), pl.String)
+_BIAS: dict[str, dict[str, Any]] = {
+    "bias_indices": {
+        "covariate": pl.String,
+        **dict.fromkeys(("bias_index", "chance", "ks", "gap"), pl.Float64),
+        "sites": pl.Int64,
+        "extent": pl.String,
+    },
+    "bias_curves": {"covariate": pl.String, **dict.fromkeys(("value", "sample", "reference"), pl.Float64)},
+    "thinning_distances": {
+        "km": pl.Float64,
+        "sites": pl.Int64,
+        **dict.fromkeys(("bias_index", "chance"), pl.Float64),
+        "is_chosen": pl.Boolean,
+    },
+    "map_scores": {
+        **_MAP,
+        "is_recommended": pl.Boolean,
+        **dict.fromkeys(("auc", "auc_se", "auc_gain", "auc_gain_se", "tss", "brier"), pl.Float64),
+        "problem": pl.String,
+    },
+    "map_importance": {**_MAP, "covariate": pl.String, **dict.fromkeys(("importance", "importance_se"), pl.Float64)},
+    "bias_maps": {
+        **_MAP,
+        **dict.fromkeys(("longitude", "latitude", "value", "difference"), pl.Float64),
+        "is_extrapolated": pl.Boolean,
+    },
+}
+
+_CITED = {"datasets": {"dataset_key": pl.String, "records": pl.Int64, "borrowed_records": pl.Int64}}
+RESULTS: dict[Analysis, dict[str, dict[str, Any]]] = {
+    "misclassification": _MISCLASSIFICATION | _CITED,
+    "bias": _BIAS | _CITED,
+}

@@ -8,6 +8,7 @@ import polars as pl
 from idtrail.digest import digest
 from idtrail.modeling.spec import COARSER
 from idtrail.settings import Settings
+from idtrail.settings.studies import MAIN, Analysis
 from idtrail.steps.analyses.job import Job
 from idtrail.store.fit_folders import REDACTED, read_table
 from idtrail.store.manifest import Attempt
@@ -16,14 +17,18 @@ from idtrail.workspace import Workspace
 _SAID = pl.selectors.by_name("record_id", "reported", "verified", "votes", "revised", require_all=False)
 
 
-def settings_digest(settings: Settings, name: str, region: str, description: dict[str, object]) -> str:
+def settings_digest(
+    settings: Settings, name: str, region: str, analysis: Analysis, description: dict[str, object]
+) -> str:
     """Changes with what selects or models a region's records, and not with the records."""
     study = settings.studies[name]
     sections = [settings.regions[region], *(settings.covariates[each] for each in study.covariates)]
     return digest(
         [
             {key: value for key, value in description.items() if key != "data"},
-            study.model_dump(exclude={"regions", "occupancy", "bias", "sites"}),
+            study.model_dump(include={"years", "target_group", "sites"})
+            if analysis != MAIN
+            else study.model_dump(exclude={"regions", "occupancy", "bias", "bias_absences", "sites"}),
             [section.model_dump() for section in sections],
         ]
     )

@@ -9,7 +9,6 @@ from typing import Self
 
 import polars as pl
 
-from idtrail.steps.analyses.job import digests
 from idtrail.steps.analyses.places import with_covariates
 from idtrail.steps.querying import query
 from idtrail.store.fit_folders import read_document, read_table
@@ -65,10 +64,6 @@ class Visits:
     def tables(self) -> dict[str, pl.DataFrame]:
         """What a fit's folder keeps, for it to be made again."""
         return {"records": self.records, "places": self.sites}
-
-    @property
-    def description(self) -> dict[str, object]:
-        return {"data": digests(**self.tables), "states": self.states}
 
     def by_state(self) -> Iterator[tuple[str, pl.DataFrame, pl.DataFrame]]:
         """Each state, with the records and the visits that its model may use.

@@ -1,3 +1,0 @@
-select published_fits.*, results.* exclude (fit_id)
-from results_evaluation as results
-join published_fits using (fit_id)
