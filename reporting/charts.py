@@ -1,4 +1,4 @@
-"""The numbers behind the report's heat maps and trend lines. The templates draw them."""
+"""The numbers behind the report's heat maps and curves. The templates draw them."""
 
 import math
 from dataclasses import dataclass
@@ -38,6 +38,28 @@ class Trend:
     line: str
     band: str
     ticks: dict[float, float]
+
+
+@dataclass(frozen=True)
+class Distributions:
+    lowest: float
+    highest: float
+    # Points of two SVG polylines.
+    sample: str
+    reference: str
+
+
+def distributions(curves: pl.DataFrame) -> Distributions:
+    """The cumulative shares of the `sample` and of the `reference`, against `value`."""
+    lowest, highest = curves["value"][0], curves["value"][-1]
+
+    def points(column: str) -> str:
+        return " ".join(
+            f"{LEFT + (x - lowest) / (highest - lowest or 1) * (RIGHT - LEFT):.0f},{BOTTOM - y * (BOTTOM - TOP):.0f}"
+            for x, y in curves.select("value", column).iter_rows()
+        )
+
+    return Distributions(lowest, highest, points("sample"), points("reference"))
 
 
 def heat_map(values: pl.DataFrame, rows: list[str], columns: list[str]) -> HeatMap | None:

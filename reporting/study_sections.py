@@ -13,6 +13,7 @@ from idtrail.reporting.database import Database, ask, rows
 from idtrail.reporting.maps import Maps, draw_maps
 from idtrail.reporting.policy import Policy
 from idtrail.reporting.public_grid import public_grid
+from idtrail.reporting.visit_sections import VisitSection, visit_section, visit_tables
 
 # The commonest states of a region. More could not be read, and the database has them all.
 MOST_STATES = 12
@@ -49,6 +50,7 @@ class RegionSection:
     queue: list[dict[str, Any]]
     left_out: Counter[str]
     unusable_points: list[tuple[str, int]]
+    visits: VisitSection
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,7 @@ def study_sections(
         "scores": rows(db, _SCORES),
         "queue": queue_heads,
         "points": ask(db, "unusable_points"),
+        **visit_tables(db),
     }
     sections: dict[str, list[RegionSection]] = {}
     room = _STATES_IN_A_PAGE
@@ -96,6 +99,9 @@ def _region(name: str, own: dict[str, pl.DataFrame], room: int, *, is_open: bool
         if state not in ("other", "coarser")
     ]
     shown = sorted(states[:MOST_STATES])
+    has_room = len(shown) <= room
+    room -= len(shown) * has_room
+    visits = visit_section(own, min(room // 2, MOST_STATES))
     section = RegionSection(
         name=name,
         is_open=is_open,
@@ -104,13 +110,14 @@ def _region(name: str, own: dict[str, pl.DataFrame], room: int, *, is_open: bool
         disputed=int(counts.filter("is_disputed")["records"].sum()),
         unshown_states=len(states) - len(shown),
         fit=next(own["fits"].iter_rows(named=True), None),
-        pictures=_pictures(counts, own["confusion"], own["grid"], shown) if len(shown) <= room else None,
+        pictures=_pictures(counts, own["confusion"], own["grid"], shown) if has_room else None,
         scores=own["scores"].to_dicts(),
         queue=own["queue"].to_dicts(),
         left_out=_totals(own["counts"].drop_nulls("left_out"), pl.col("left_out")),
         unusable_points=own["points"].select("label", "records").rows(),
+        visits=visits,
     )
-    return section, room - len(shown) * (section.pictures is not None)
+    return section, room - visits.mapped_states
 
 
 def _pictures(counts: pl.DataFrame, confusion: pl.DataFrame, grid: pl.DataFrame, states: list[str]) -> Pictures:

@@ -27,6 +27,21 @@ LEFT_OUT = {
     **{code: OUTCOMES[code] for code in ("no_history", "no_report", "undecidable")},
     "captive": "Captive or cultivated",
     "too_young": "Too new to have been checked",
+    "no_day": "Not dated to the day",
+    "outside_months": "Outside the study's months",
+    "no_point": "Without coordinates",
+    "vague_point": "Obscured, or less precise than a site",
+    "no_observer": "Without an observer",
+}
+VARIANTS = {
+    ("presence-only", "none"): "No correction",
+    ("presence-only", "thinned"): "Records thinned",
+    ("presence-only", "target_group"): "Against where people looked",
+    ("presence-only", "both"): "Both",
+    ("presence-absence", "none"): "With absences",
+    ("presence-absence", "thinned"): "Sites thinned",
+    ("presence-absence", "weighted"): "Absences weighted by effort",
+    ("presence-absence", "both"): "Thinned and weighted",
 }
 LABELS = {"other": "something else", "coarser": "a wider group"}
 PREDICTORS = {

@@ -33,6 +33,7 @@ STAGES = {
     """,
     "fits": """
         fits fit_datasets parameters confusion_probabilities state_probabilities second_opinions evaluations grid_shares
+        occupancy occupancy_parameters occupancy_sites
         bias_indices bias_curves thinning_distances map_scores map_importance bias_maps
     """,
     "status": "status",

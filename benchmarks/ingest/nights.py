@@ -17,7 +17,7 @@ def main(nights):
     for size in (3_000, 30_000):
         world = World(observations=size)
         with tempfile.TemporaryDirectory() as folder, serve(world) as services:
-            workspace = simulated_workspace(Path(folder), world, services)
+            workspace = simulated_workspace(Path(folder), world, services, has_analyses=False)
             for name in ("First", "Nothing changed"):
                 requests = idtrail.pull(workspace).requests
                 rebuilt = idtrail.publish(workspace)
@@ -29,7 +29,7 @@ def main(nights):
     print("|---|---|---|---|---|---|")
     world = World()
     with tempfile.TemporaryDirectory() as folder, serve(world) as services:
-        workspace = simulated_workspace(Path(folder), world, services)
+        workspace = simulated_workspace(Path(folder), world, services, has_analyses=False)
         settings = workspace.settings_path.read_text().replace('["NO", "DK", "FI"]', '["NO"]')
         workspace.settings_path.write_text(settings.replace("target_group", "# target_group"))
         seconds = []

@@ -14,11 +14,11 @@ from idtrail.cli.run import run_and_report
 @workspace_option
 def demo(folder: Path | None) -> None:
     """Run everything against a simulated world, offline. DIR defaults to idtrail-demo."""
-    from idtrail.sandbox import World, serve
-    from idtrail.steps.simulated import compare_with_truth, simulated_workspace
+    from idtrail.sandbox import serve
+    from idtrail.steps.simulated import compare_with_truth, demo_world, simulated_workspace
 
     folder = folder or workspace_folder("idtrail-demo")
-    world = World()
+    world = demo_world()
     with serve(world) as services:
         workspace = simulated_workspace(folder, world, services)
         click.echo("Running against a simulated world. None of its species, people or records is real.")

@@ -17,8 +17,8 @@ RESERVED_NAMES = frozenset(
     {
         *("experience", "expert", "fold", "observer", "latitude", "longitude", "record_id", "reported", "revised"),
         *("revised_alone", "verified", "votes"),
-        *("count", "day", "detected", "effort", "is_checkable", "left_out", "method", "other_taxa", "present"),
-        *("recorder", "season", "site", "taxa", "visit", "visits"),
+        *("count", "day", "detected", "effort", "is_checkable", "left_out", "method", "present", "years"),
+        *("recorder", "true_seen", "false_seen", "season", "site", "taxa", "visit", "visits"),
     }
 )
 

@@ -10,6 +10,7 @@ import polars as pl
 from idtrail import modeling
 from idtrail.errors import FitError, InputError
 from idtrail.progress import progress
+from idtrail.settings.studies import Analysis
 from idtrail.steps.analyses import JOBS
 from idtrail.steps.analyses.job import Fitted
 from idtrail.steps.refitting import workers_of
@@ -29,6 +30,10 @@ _COMPARED = {
     "confusion": (("experience", "state", "label"), "mean"),
     "states": (("record_id", "state"), "probability"),
     "grid": (("longitude", "latitude", "state"), "mean"),
+    "occupancy": (("state",), "mean"),
+    "occupancy_sites": (("state", "site", "season"), "occupied"),
+    "bias_indices": (("covariate",), "bias_index"),
+    "bias_maps": (("state", "design", "variant", "longitude", "latitude"), "value"),
 }
 
 
@@ -36,6 +41,7 @@ _COMPARED = {
 class Rebuilt:
     study: str
     region: str
+    analysis: Analysis
     fit_id: str
     # "agrees" is within Monte Carlo error.
     verdict: Verdict
@@ -61,15 +67,28 @@ def rebuild(name: str, workspace: Workspace | str | Path = ".") -> list[Rebuilt]
                 verdict, detail = compare(folder, fitted)
             except FitError as error:
                 verdict, detail = "differs", f"It could not be fitted again. {error}"
-            results.append(Rebuilt(inputs["study"], inputs["region"], fit_id, verdict, detail, _causes(home, folder)))
+            results.append(
+                Rebuilt(
+                    inputs["study"],
+                    inputs["region"],
+                    inputs["analysis"],
+                    fit_id,
+                    verdict,
+                    detail,
+                    _causes(home, folder),
+                )
+            )
             advance(1)
     return results
 
 
 def compare(folder: Path, fitted: Fitted) -> tuple[Verdict, str]:
-    pairs = {name: (read_table(folder, name), pl.read_parquet(fitted.files[f"{name}.parquet"])) for name in _COMPARED}
+    files = {name: fitted.files[f"{name}.parquet"] for name in _COMPARED if f"{name}.parquet" in fitted.files}
+    pairs = {name: (read_table(folder, name), pl.read_parquet(content)) for name, content in files.items()}
     if all(old.equals(new) for old, new in pairs.values()):
         return "identical", ""
+    if not fitted.figures.get("min_ess"):
+        return "differs", "Its results are not the same, and it has no Monte Carlo error."
     least_ess = min(read_document(folder, "summary")["min_ess"], fitted.figures["min_ess"])
     gaps = {}
     for name, (old, new) in pairs.items():

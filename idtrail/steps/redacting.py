@@ -121,7 +121,7 @@ def _redact(staged: Transaction) -> Redaction:
 
 
 def _rewrite_all(staged: Transaction, manifest: Manifest, erasure: Erasure | None, obscuring: Obscuring | None) -> bool:
-    from idtrail.store.fit_folders import redact_fit
+    from idtrail.store.fit_folders import KeptSites, redact_fit
     from idtrail.store.rewriting import rewrite
 
     workspace, edits = staged.workspace, [edit for edit in (erasure, obscuring) if edit]
@@ -136,7 +136,8 @@ def _rewrite_all(staged: Transaction, manifest: Manifest, erasure: Erasure | Non
                 has_rewritten |= folder.exists() and redact_fit(folder, draft, erasure, obscuring)
             advance(1)
         for table in tables:
-            if rewrite(table, draft, edits) is not None:
+            kept_sites = KeptSites(list(table.parent.parent.glob("fits/*")))
+            if rewrite(table, draft, [*edits, kept_sites]) is not None:
                 move_durably(draft, table)
             advance(1)
         for batch in manifest.batches:

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import polars as pl
 
+from idtrail.database import packaged_sql
 from idtrail.errors import WorkspaceError
 from idtrail.files import replacing
 from idtrail.sandbox import Services, World
-from idtrail.steps.querying import query
+from idtrail.steps.querying import published_database, query
 from idtrail.workspace import SETTINGS_FILE, Workspace
 
 _SETTINGS = """\
@@ -33,10 +34,30 @@ states = {states}
 regions = {codes}
 covariates = ["rainfall"]
 target_group = "{world.target_group}"
+occupancy = {analyses}
+bias = {analyses}
+"""
+_OCCUPANCY_ERRORS = """
+    with truths as (
+        select fit_id, state, sign(detections) as naive, occupied as fitted, is_occupied::integer as actual
+        from occupancy_sites as sites
+        join truth on name = state and sites.site = site_at(truth.longitude, truth.latitude, ?)
+    ),
+    errors as (
+        select estimate, abs(avg(value - actual)) as share, avg((value - actual) ** 2) as site
+        from (unpivot truths on naive, fitted into name estimate value value)
+        group by fit_id, state, estimate
+    )
+    select estimate, avg(share) as share, avg(site) as site from errors group by estimate order by estimate desc
 """
 
 
-def simulated_workspace(folder: Path, world: World, services: Services) -> Workspace:
+def demo_world() -> World:
+    """One with enough repeat visits to estimate occupancy."""
+    return World(sites=60, visits=5, outings=2)
+
+
+def simulated_workspace(folder: Path, world: World, services: Services, *, has_analyses: bool = True) -> Workspace:
     """Make a workspace that pulls from the stand-in, or point an earlier one at it."""
     codes = [region.country for region in world.regions]
     regions = "".join(f'[regions.{code}]\ncountry = "{code}"\n\n' for code in codes)
@@ -46,6 +67,7 @@ def simulated_workspace(folder: Path, world: World, services: Services) -> Works
         regions=regions,
         states=json.dumps(list(world.species)),
         codes=json.dumps(codes),
+        analyses=json.dumps(has_analyses),
     )
     if not (folder / SETTINGS_FILE).exists():
         Workspace.create(folder, settings)
@@ -84,4 +106,17 @@ def compare_with_truth(workspace: Workspace, world: World) -> list[str]:
         f"({len(both) - len(seen):,} more had been deleted before the pull).",
         "Fitted chance of a wrong report, from an observer's first record to their tenth:",
         *(f"  {region}  {first:.1%} to {tenth:.1%}" for region, first, tenth in rates.iter_rows()),
+        "Occupancy of the survey's sites against the truth, as a mean over species and regions:",
+        *(
+            f"  {estimate:6}  share off by {100 * share:.1f} points, squared error of a site {site:.3f}"
+            for estimate, share, site in occupancy_errors(workspace, world).iter_rows()
+        ),
     ]
+
+
+def occupancy_errors(workspace: Workspace, world: World) -> pl.DataFrame:
+    """For the `naive` and the `fitted` estimate: the absolute error of the `share`, and the squared one of a `site`."""
+    with published_database(workspace) as db:
+        db.execute(packaged_sql("idtrail.sql", "macros"))
+        db.register("truth", world.occupancy())
+        return db.sql(_OCCUPANCY_ERRORS, params=[workspace.settings.studies["simulated"].sites.km]).pl()

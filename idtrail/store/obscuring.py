@@ -17,7 +17,7 @@ _POINT = ("latitude", "longitude", "coordinate_uncertainty_m")
 class Obscuring:
     # The rows of later_obscured.sql.
     public: pl.DataFrame
-    reads = ("observation_id", "gbif_id", "record_id", "is_obscured", *_POINT, "covariate")
+    reads = ("observation_id", "gbif_id", "record_id", "is_obscured", *_POINT, "covariate", "site")
 
     @classmethod
     def find(cls, db: duckdb.DuckDBPyConnection, region_places: list[int]) -> Self:
@@ -31,7 +31,7 @@ class Obscuring:
         return among(rows["record_id"], [*self.public["record_id"], *by_gbif_id])
 
     def __call__(self, rows: pl.DataFrame) -> pl.DataFrame:
-        if "covariate" in rows and "record_id" in rows:
+        if ("covariate" in rows or "site" in rows) and "record_id" in rows:
             return rows.filter(~self.covers(rows))
         if "is_obscured" not in rows or "latitude" not in rows:
             return rows

@@ -38,6 +38,34 @@ _MISCLASSIFICATION: dict[str, dict[str, Any]] = {
     },
 }
 
+_OCCUPANCY: dict[str, dict[str, Any]] = {
+    "occupancy": {
+        "state": pl.String,
+        "mean": pl.Float64,
+        **_INTERVAL,
+        **dict.fromkeys(("naive_share", "certain_share", "detection", "false_positive"), pl.Float64),
+        **dict.fromkeys(("sites", "visits", "visits_with_nothing_else", "visits_to_rare_sites"), pl.Int64),
+        "visits_without_covariates": pl.Int64,
+        "has_site_effects": pl.Boolean,
+        **dict.fromkeys(("check_p", "min_ess"), pl.Float64),
+        **dict.fromkeys(("warnings", "problem"), pl.String),
+    },
+    "occupancy_parameters": {
+        **dict.fromkeys(("state", "process", "term"), pl.String),
+        **dict.fromkeys(("mean", "sd"), pl.Float64),
+        **_INTERVAL,
+    },
+    "occupancy_sites": {
+        "state": pl.String,
+        "site": pl.Int64,
+        "season": pl.Int32,
+        **dict.fromkeys(("longitude", "latitude"), pl.Float64),
+        **dict.fromkeys(("visits", "detections"), pl.Int64),
+        "is_certain": pl.Boolean,
+        **dict.fromkeys(("expected", "expected_lower", "expected_upper", "occupied", "priority"), pl.Float64),
+    },
+}
+
 _MAP: dict[str, Any] = dict.fromkeys(("state", "design", "variant"), pl.String)
 _BIAS: dict[str, dict[str, Any]] = {
     "bias_indices": {
@@ -70,5 +98,6 @@ _BIAS: dict[str, dict[str, Any]] = {
 _CITED = {"datasets": {"dataset_key": pl.String, "records": pl.Int64, "borrowed_records": pl.Int64}}
 RESULTS: dict[Analysis, dict[str, dict[str, Any]]] = {
     "misclassification": _MISCLASSIFICATION | _CITED,
+    "occupancy": _OCCUPANCY | _CITED,
     "bias": _BIAS | _CITED,
 }

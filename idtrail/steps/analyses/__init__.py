@@ -4,5 +4,6 @@ from idtrail.settings.studies import Analysis
 from idtrail.steps.analyses.bias import BiasJob
 from idtrail.steps.analyses.job import Job
 from idtrail.steps.analyses.misclassification import FitJob
+from idtrail.steps.analyses.occupancy import OccupancyJob
 
-JOBS: dict[Analysis, type[Job]] = {"misclassification": FitJob, "bias": BiasJob}
+JOBS: dict[Analysis, type[Job]] = {"misclassification": FitJob, "occupancy": OccupancyJob, "bias": BiasJob}

@@ -12,7 +12,7 @@ from idtrail import modeling
 from idtrail.errors import TooFewRecordsError
 from idtrail.modeling import bias
 from idtrail.settings.studies import MAIN
-from idtrail.steps.analyses.job import Fitted, as_files, digests
+from idtrail.steps.analyses.job import Fitted, as_files, digests, stacked
 from idtrail.steps.analyses.places import known_outline, squares_around, with_covariates
 from idtrail.steps.analyses.visits import Visits
 from idtrail.store.fit_folders import read_document, read_table
@@ -103,14 +103,19 @@ class BiasJob:
         measured = bias.measure_bias(sites, self.reference, covariates, seed=self.seed)
         sweep = bias.sweep_distances(sites, self.reference, covariates, seed=self.seed)
         indices = pl.concat([pl.DataFrame([measured.summary]), measured.table], how="diagonal_relaxed")
-        parts = {name: [pl.DataFrame(schema=schema)] for name, schema in RESULTS["bias"].items()}
-        parts["bias_indices"].append(indices.with_columns(bias_index="index", extent=pl.lit(self.extent)))
-        parts["bias_curves"].append(measured.curves)
-        parts["thinning_distances"].append(sweep.table.with_columns(bias_index="index"))
-        parts["datasets"].append(self.visits.datasets)
+        parts = [
+            {
+                "bias_indices": indices.with_columns(bias_index="index", extent=pl.lit(self.extent)),
+                "bias_curves": measured.curves,
+                "thinning_distances": sweep.table.with_columns(bias_index="index"),
+                "datasets": self.visits.datasets,
+            }
+        ]
         for state, design, table in self._tables():
-            for name, rows in self._model(table, design, sweep.km).items():
-                parts[name].append(rows.with_columns(state=pl.lit(state), design=pl.lit(design)))
+            labels = {"state": pl.lit(state), "design": pl.lit(design)}
+            parts.append(
+                {name: rows.with_columns(**labels) for name, rows in self._model(table, design, sweep.km).items()}
+            )
         figures = {
             "model": "boosted trees",
             "records": len(self.records),
@@ -118,8 +123,7 @@ class BiasJob:
             "engine_version": modeling.engine_version(),
             "inference_seconds": process_time() - started,
         }
-        results = {name: pl.concat(each, how="diagonal_relaxed") for name, each in parts.items()}
-        return Fitted(figures, as_files("bias", results, **self._inputs))
+        return Fitted(figures, as_files("bias", stacked("bias", parts), **self._inputs))
 
     @property
     def _inputs(self) -> dict[str, pl.DataFrame]:
@@ -168,7 +172,5 @@ class BiasJob:
         return {
             "map_scores": fitted.scores.with_columns(is_recommended=pl.col("variant") == fitted.summary["recommended"]),
             "map_importance": pl.concat(importance),
-            "bias_maps": pl.concat(maps).select(
-                "variant", "longitude", "latitude", "value", "difference", "is_extrapolated"
-            ),
+            "bias_maps": pl.concat(maps),
         }

@@ -1,7 +1,7 @@
 """What every analysis offers the scheduler: tables in, files out, and no sight of the workspace in between."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, Self
@@ -48,6 +48,15 @@ class Job(Protocol):
 
 def digests(**tables: pl.DataFrame) -> dict[str, str]:
     return {name: xxhash.xxh3_128_hexdigest(table.write_csv().encode()) for name, table in tables.items()}
+
+
+def stacked(analysis: Analysis, parts: Iterable[Mapping[str, pl.DataFrame]]) -> dict[str, pl.DataFrame]:
+    """Each of an analysis's tables, from the parts that have rows for it. A column that a part lacks is null."""
+    found = {name: [pl.DataFrame(schema=schema)] for name, schema in RESULTS[analysis].items()}
+    for part in parts:
+        for name, rows in part.items():
+            found[name].append(rows.select(column for column in rows.columns if column in found[name][0]))
+    return {name: pl.concat(each, how="diagonal_relaxed") for name, each in found.items()}
 
 
 def as_files(

@@ -1,6 +1,5 @@
 """A region's visits, inferred from the records of a study's target group."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -86,27 +85,33 @@ class Visits:
 
 def detection_histories(
     records: pl.DataFrame, visits: pl.DataFrame, sites: pl.DataFrame, state: str, min_visits: int
-) -> tuple[pl.DataFrame, Counter[str]]:
+) -> tuple[pl.DataFrame, dict[str, int]]:
     """One row a visit, with `detected` 0 (none), 1 (uncertain) or 2 (certain). And the visits left out, by reason.
 
     A visit is known only through its records. One on which nothing else was recorded would not be known had
-    the state been missed, so it is no occasion. For the same reason, effort is the count of other taxa.
+    the state been missed, so it is no occasion. For the same reason, `effort` is the log of the other taxa.
     """
     found = records.filter(reported=state).group_by("visit").agg(detected=1 + pl.col("verified").is_not_null().any())
     others = pl.col("taxa") - (pl.col("detected") > 0)
-    reason = (
-        pl.when(others == 0)
-        .then(pl.lit("nothing_else_recorded"))
-        .when((others > 0).sum().over("site", "season") < min_visits)
-        .then(pl.lit("too_few_visits"))
-        .when(pl.any_horizontal(pl.col(sites.columns).is_null()))
-        .then(pl.lit("no_covariate"))
-    )
+    reasons = {
+        "visits_with_nothing_else": others == 0,
+        "visits_to_rare_sites": (others > 0).sum().over("site", "season") < min_visits,
+        "visits_without_covariates": pl.any_horizontal(pl.col(sites.columns).is_null()),
+    }
     table = (
         visits.join(found, on="visit", how="left", maintain_order="left")
         .join(sites, on="site", how="left", maintain_order="left")
         .with_columns(pl.col("detected").fill_null(0).cast(pl.Int8))
-        .with_columns(other_taxa=others, left_out=reason)
+        .with_columns(left_out=pl.coalesce(pl.when(test).then(pl.lit(reason)) for reason, test in reasons.items()))
     )
-    kept = table.filter(pl.col("left_out").is_null()).drop("visit", "taxa", "left_out")
-    return kept, Counter(dict(table["left_out"].drop_nulls().value_counts().iter_rows()))
+    kept = table.filter(pl.col("left_out").is_null()).select(
+        "site",
+        "season",
+        "day",
+        "detected",
+        pl.col("is_checkable").cast(pl.Int8),
+        others.log().alias("effort"),
+        (pl.col("season") - pl.col("season").min()).alias("years"),
+        *sites.columns[1:],
+    )
+    return kept, {reason: int((table["left_out"] == reason).sum()) for reason in reasons}
