@@ -39,7 +39,7 @@ class Canvas:
 
     @classmethod
     def of(cls, places: pl.DataFrame, *, as_dots: bool = False) -> Self:
-        """For each `longitude` and `latitude`: a dot, or a cell that reaches its neighbours. They need not lie in rows."""
+        """Each `longitude` and `latitude` is a dot, or a cell that reaches its neighbours, in rows or not."""
         longitude, y = places["longitude"].to_numpy(), places["latitude"].to_numpy()
         # A region across the date line is drawn in one piece.
         longitude = min(longitude, longitude % 360, key=lambda each: round(float(np.ptp(each)), 6))

@@ -13,10 +13,12 @@ DERIVED_DATASET_FORM = "https://www.gbif.org/derived-dataset/register"
 _FITS_RECORDS = """
     select dataset_key,
         coalesce(max(records + borrowed_records), 0) + coalesce(sum(records) filter (borrowed_records is null), 0)
-            as records
-    from fit_datasets
+            as used
+    from fit_datasets join (select fit_id, analysis from fits) using (fit_id)
     where fit_id in (select unnest($ids::varchar[]))
-    group by study, dataset_key
+    group by study, analysis, dataset_key
+    -- A study's analyses read mostly the same records.
+    qualify row_number() over (partition by study, dataset_key order by used desc) = 1
 """
 
 
@@ -83,7 +85,8 @@ def cite_fits(db: Database, fit_ids: list[str], *, is_simulated: bool) -> Citati
     """The records behind these published fits, those borrowed from other regions included."""
     latest = "select max(fitted_at) from fits where fit_id in (select unnest($ids::varchar[]))"
     accessed = rows(db, latest, ids=fit_ids).item()
-    return cite(db, _FITS_RECORDS, is_simulated=is_simulated, accessed=accessed, ids=fit_ids)
+    records = f"select dataset_key, used as records from ({_FITS_RECORDS})"
+    return cite(db, records, is_simulated=is_simulated, accessed=accessed, ids=fit_ids)
 
 
 def cite_workspace(db: Database, *, is_simulated: bool) -> Citation:

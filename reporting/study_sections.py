@@ -82,7 +82,7 @@ def study_sections(
         sections.setdefault(study, []).append(section)
     studies = []
     for study, parts in sections.items():
-        fit_ids = [part.fit["fit_id"] for part in parts if part.fit]
+        fit_ids = tables["analyses"].filter(study=study)["fit_id"].to_list()
         outside = tables["counts"].filter(study=study, left_out="outside_regions")["records"].sum()
         citation = cite_fits(db, fit_ids, is_simulated=policy.is_simulated) if fit_ids else None
         studies.append(StudySection(study, parts, int(outside), citation))

@@ -16,7 +16,7 @@ def rebuild(name: str) -> None:
 
     results = rebuilding.rebuild(name, workspace_folder())
     for each in results:
-        click.echo(f"{each.study} in {each.region}: {_VERDICTS[each.verdict]}. {each.detail}".strip())
+        click.echo(f"{each.study} in {each.region}, {each.analysis}: {_VERDICTS[each.verdict]}. {each.detail}".strip())
         if each.verdict != "identical":
             click.echo(
                 f"  Since it was made: {'; '.join(each.causes)}."

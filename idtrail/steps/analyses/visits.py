@@ -47,7 +47,7 @@ class Visits:
             records.drop("longitude", "latitude", "dataset_key"),
             with_covariates(workspace, name, sites, is_exact=False) if len(sites) else sites,
             {state: state in sensitive for state in sorted(study.states)},
-            records.group_by("dataset_key").len("records").sort("dataset_key"),
+            records.group_by("dataset_key").len("records").sort("dataset_key").with_columns(borrowed_records=None),
         )
 
     @classmethod
