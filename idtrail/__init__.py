@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from idtrail.flows.serving import serve
     from idtrail.steps.citing import cite
     from idtrail.steps.forgetting import forget
+    from idtrail.steps.histories import detection_histories
     from idtrail.steps.importing import import_files
     from idtrail.steps.outputs import export, report, review
     from idtrail.steps.pinning import pin
@@ -30,6 +31,7 @@ __all__ = [
     "IdtrailError",
     "Workspace",
     "cite",
+    "detection_histories",
     "export",
     "forget",
     "import_files",
@@ -51,6 +53,7 @@ __all__ = [
 _HOMES = {
     "Workspace": "workspace",
     "cite": "steps.citing",
+    "detection_histories": "steps.histories",
     "export": "steps.outputs",
     "report": "steps.outputs",
     "review": "steps.outputs",

@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 
 import idtrail
-from idtrail.sandbox import World
+from idtrail.steps.simulated import demo_world, occupancy_errors
 from support.network import watched_network
 from support.processes import own_environment
 from support.workspaces import command, process, rows, table, value
@@ -28,14 +28,19 @@ def test_the_demo_finds_the_truth_offline_and_a_second_run_refits_nothing(worksp
 
     linked = (
         table(workspace)
-        .join(World().truth(), on="observation_id")
+        .join((world := demo_world()).truth(), on="observation_id")
         .filter("has_history", ~pl.col("first_report_deleted"))
     )
     assert len(linked) > 2500
     assert linked["reported_name"].to_list() == linked["first_report_name"].to_list()
-    assert rows(workspace, "select count(*), count(distinct region) from fits where converged and is_published") == [
-        (3, 3)
-    ]
+    converged = """select analysis, count(*), count(distinct region) from fits
+        where converged and is_published group by 1 order by 1"""
+    assert rows(workspace, converged) == [("misclassification", 3, 3), ("occupancy", 3, 3)]
+    assert value(workspace, "select count(distinct (region, state)) from bias_maps") == 12
+    assert value(workspace, "select count(mean) from occupancy") == 12
+    naive, fitted = occupancy_errors(idtrail.Workspace.open(workspace), world).to_dicts()
+    assert fitted["share"] < naive["share"] / 2
+    assert fitted["site"] < naive["site"] / 2
     totals = idtrail.query(
         """select sum(probability) from state_probabilities group by record_id
         union all select sum(mean) from grid_shares group by region, longitude, latitude

@@ -12,7 +12,7 @@ from idtrail import modeling
 from idtrail.errors import FitError, TooFewRecordsError
 from idtrail.modeling import occupancy
 from idtrail.steps.analyses.job import Fitted, as_files, digests, stacked
-from idtrail.steps.analyses.visits import Visits, detection_histories
+from idtrail.steps.analyses.visits import Visits, occasions
 from idtrail.store.fit_folders import read_document
 from idtrail.workspace import Workspace
 
@@ -56,7 +56,7 @@ class OccupancyJob:
         compile_seconds = occupancy.compile_occupancy()
         started, rows, failures, tables, files = process_time(), [], [], [], {}
         for number, (state, records, visits) in enumerate(self.visits.by_state(), 1):
-            histories, left_out = detection_histories(records, visits, self.visits.sites, state, self.min_visits)
+            histories, left_out = occasions(records, visits, self.visits.sites, state, self.min_visits)
             row = {
                 "state": state,
                 "visits": len(histories),

@@ -83,7 +83,7 @@ class Visits:
             yield state, *usable(is_sensitive)
 
 
-def detection_histories(
+def occasions(
     records: pl.DataFrame, visits: pl.DataFrame, sites: pl.DataFrame, state: str, min_visits: int
 ) -> tuple[pl.DataFrame, dict[str, int]]:
     """One row a visit, with `detected` 0 (none), 1 (uncertain) or 2 (certain). And the visits left out, by reason.

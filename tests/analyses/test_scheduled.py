@@ -1,0 +1,174 @@
+"""Occupancy and sampling bias as a study's scheduled fits, on a simulated world."""
+
+import shutil
+
+import polars as pl
+import pytest
+
+import idtrail
+from idtrail.errors import FitError
+from idtrail.sandbox import World, serve
+from idtrail.steps.analyses.bias import BiasJob
+from idtrail.workers import Workers
+from support.traces import traces
+from support.workspaces import command, configure, countries, refresh, rows, settings_for, value
+
+pytestmark = pytest.mark.extended
+
+ALBUS, FUSCUS = "Simularus albus", "Simularus fuscus"
+STUDY = 'covariates = ["rain"]\ntarget_group = "Aves"\noccupancy = true\nbias = true\ngrid_cells = 400\n'
+
+
+def small_world():
+    return World(seed=3, observations=900, sites=40, visits=4, outings=2)
+
+
+def set_up(folder, services, study=STUDY, more=""):
+    more += '\n[covariates.rain]\nraster = "rain.tif"\n'
+    return configure(folder, settings_for(services, [ALBUS, FUSCUS], countries("DK"), study=study, more=more))
+
+
+def refit(folder, **options):
+    return {each.analysis: each.status for each in idtrail.refit(folder, **options)}
+
+
+@pytest.fixture(scope="module")
+def first_night(tmp_path_factory):
+    with serve(world := small_world()) as services:
+        folder = set_up(tmp_path_factory.mktemp("first-night"), services)
+        world.write_rainfall(folder / "rain.tif")
+        refresh(folder)
+    assert set(refit(folder).values()) == {"fitted"}
+    return folder
+
+
+@pytest.fixture
+def centre(first_night, workspace):
+    with serve(world := small_world()) as services:
+        shutil.copytree(first_night, workspace, symlinks=True)
+        yield set_up(workspace, services), world, services
+
+
+def test_a_second_run_fits_nothing_and_a_verdict_reaches_every_fit(centre, tmp_path):
+    folder, *_ = centre
+    assert set(refit(folder).values()) == {"unchanged"}
+    [(record_id, site)] = rows(
+        folder,
+        """select record_id, site from visit_records as records join occupancy_sites using (state, site, season)
+        where state = ? and record_id not like 'inat:%' order by occupied, record_id limit 1""",
+        ALBUS,
+    )
+    occupied = "select occupied from occupancy_sites where state = ? and site = ?"
+    assert value(folder, occupied, ALBUS, site) < 0.5
+    (verdicts := tmp_path / "verdicts.csv").write_text(f"record_id,verdict\n{record_id},{ALBUS}\n")
+    idtrail.import_files(verdicts, folder, kind="verdicts")
+    assert refit(folder) == {"misclassification": "unchanged", "occupancy": "fitted", "bias": "fitted"}
+    assert value(folder, occupied, ALBUS, site) == 1
+
+
+def test_the_maps_follow_the_world_and_count_records_by_their_chances(centre):
+    folder, *_ = centre
+    # The world's observers go anywhere, and this species likes rain.
+    [(index, chance, extent)] = rows(
+        folder, "select bias_index, chance, extent from bias_indices where covariate is null"
+    )
+    assert (index < 1.5 * chance, extent) == (True, "outline")
+    job, _ = BiasJob.plan(idtrail.Workspace.open(folder), "study", "DK")
+    cells = idtrail.query("from bias_maps where state = ? and variant = 'target_group'", folder, [FUSCUS])
+    assert cells.join(job.grid, on=["longitude", "latitude"]).select(pl.corr("value", "rain")).item() > 0.7
+
+    sites = next(table for state, _, table in job._tables() if state == ALBUS)
+    alone = idtrail.query(
+        """select site, any_value(probability) as probability
+        from visit_records left join (from state_probabilities where state = ?) using (record_id)
+        where left_out is null group by site having count(*) = 1 and count(probability) = 1""",
+        folder,
+        [ALBUS],
+    ).join(sites, on="site")
+    assert alone["probability"].is_between(0.01, 0.99).sum() > 10
+    assert alone["present"].to_numpy() == pytest.approx(alone["probability"].to_numpy())
+
+
+def test_absences_add_the_weighted_maps_and_refit_nothing_else(centre):
+    folder, _, services = centre
+    set_up(folder, services, STUDY + "bias_absences = true\n")
+    assert refit(folder) == {"misclassification": "unchanged", "occupancy": "unchanged", "bias": "fitted"}
+    variants = "select distinct variant from bias_maps where design = 'presence-absence' order by 1"
+    assert rows(folder, variants) == [("both",), ("none",), ("thinned",), ("weighted",)]
+    assert value(folder, "select count(*) from map_importance where covariate = 'effort'") == 4
+    assert "Absences weighted by effort" in idtrail.report(folder).read_text(encoding="utf-8")
+
+    set_up(folder, services, STUDY.replace("bias = true", ""))
+    assert refit(folder) == {"misclassification": "unchanged", "occupancy": "unchanged"}
+    assert value(folder, "select count(*) from bias_maps") == 0
+
+
+def test_a_failure_leaves_the_last_fit_marked_stale_and_stops_no_other(centre, monkeypatch):
+    folder, *_ = centre
+    call = Workers.call
+
+    def failing(self, job, seconds):
+        if isinstance(job, BiasJob):
+            raise FitError("The trees fell.")
+        return call(self, job, seconds)
+
+    monkeypatch.setattr(Workers, "call", failing)
+    assert refit(folder, force=True) == {"misclassification": "fitted", "occupancy": "fitted", "bias": "failed"}
+    stale = "select analysis, stale_reason from fits where is_published and stale_reason is not null"
+    assert rows(folder, stale) == [("bias", "The refit failed. The trees fell.")]
+    assert value(folder, "select count(*) from bias_maps") > 0
+    status = command("status", "-w", folder)
+    assert (status.exit_code, "Bias: The refit failed. The trees fell." in status.stdout) == (1, True)
+
+
+def test_another_target_group_waits_for_its_pull(centre):
+    folder, _, services = centre
+    set_up(folder, services, STUDY.replace("Aves", "Simulariformes"))
+    statuses = refit(folder)
+    assert (statuses["occupancy"], statuses["bias"]) == ("waiting", "waiting")
+
+
+def test_a_sensitive_state_is_fitted_and_leaves_no_mark_on_what_goes_outside(centre, tmp_path):
+    folder, _, services = centre
+    set_up(folder, services, more=f'[privacy]\nsensitive = ["{FUSCUS}"]\n')
+    # Even before the refit.
+    page = idtrail.report(folder).read_text(encoding="utf-8")
+    section = page[page.index("At how many sites") : page.index("Left out of the fit")]
+    assert (ALBUS in section, FUSCUS in section) == (True, False)
+    for table in ("occupancy", "occupancy_parameters", "occupancy_sites", "map_scores", "map_importance", "bias_maps"):
+        idtrail.export(table, out := tmp_path / f"{table}.csv", folder)
+        assert set(pl.read_csv(out)["state"]) == {ALBUS}, table
+
+    assert refit(folder)["occupancy"] == "fitted"
+    assert value(folder, "select mean from occupancy where state = ?", FUSCUS) > 0
+    public_visits = """
+        select count(distinct (site, observed_on, observer)) from visit_records join verifications using (record_id)
+        where left_out is null and not is_sensitive"""
+    accounted = """select visits + visits_with_nothing_else + visits_to_rare_sites + visits_without_covariates
+        from occupancy where state = ?"""
+    assert value(folder, accounted, ALBUS) == value(folder, public_visits) < value(folder, accounted, FUSCUS)
+
+
+def test_a_pin_is_rebuilt_and_loses_the_sites_of_obscured_and_erased_records(centre):
+    folder, world, _ = centre
+    idtrail.pin("spring", folder)
+    assert {each.analysis: each.verdict for each in idtrail.rebuild("spring", folder)} == dict.fromkeys(
+        ("misclassification", "occupancy", "bias"), "identical"
+    )
+    record = """select observation_id, site from visit_records join verifications using (record_id)
+        where observation_id is not null and site {} in (select site from occupancy_sites) and not is_obscured
+        qualify {} order by 1 limit 1"""
+    [(surveyed_id, surveyed_site)] = rows(folder, record.format("", "true = (count(*) over () > 0)"))
+    [(lone_id, lone_site)] = rows(folder, record.format("not", "count(*) over (partition by site) = 1"))
+    assert any(name.startswith("pins/") for name in traces(folder, numbers=[lone_site]))
+
+    world.obscure(lone_id)
+    refresh(folder)
+    assert traces(folder, numbers=[lone_site]) == {}
+
+    observer = world.truth().filter(observation_id=surveyed_id)["observer_id"].item()
+    idtrail.forget(observer, folder)
+    assert traces(folder, numbers=[surveyed_id], texts=[f"inat:{surveyed_id}"]) == {}
+    sites = idtrail.query("select distinct site from occupancy_sites", folder, pin="spring")["site"]
+    assert (surveyed_site in sites, len(sites) > 10) == (False, True)
+    assert set(refit(folder).values()) == {"fitted"}
