@@ -9,7 +9,7 @@ in_group as (
 ),
 
 not_wild as (
-    select record_id from db.occurrences where basis_of_record in ('living_specimen', 'fossil_specimen')
+    select distinct record_id, true as is_not_wild from db.occurrences where basis_of_record in ('living_specimen', 'fossil_specimen')
 ),
 
 judged as (
@@ -19,7 +19,7 @@ judged as (
         (month(observed_on) - first_month + 12) % 12 <= (last_month - first_month + 12) % 12 as is_in_months,
         case
             when first_year is not null and (year between first_year and last_year) is not true then 'outside_years'
-            when is_captive or record_id in (from not_wild) then 'captive'
+            when is_captive or is_not_wild then 'captive'
             when observed_on is null then 'no_day'
             when not is_in_months then 'outside_months'
             when latitude is null or longitude is null then 'no_point'
@@ -33,6 +33,7 @@ judged as (
     join studies using (study)
     join site_rules using (study)
     left join members using (study, record_id)
+    left join not_wild using (record_id)
 )
 
 select

@@ -61,7 +61,7 @@ def test_a_second_run_fits_nothing_and_a_verdict_reaches_every_fit(centre, tmp_p
     occupied = "select occupied from occupancy_sites where state = ? and site = ?"
     assert value(folder, occupied, ALBUS, site) < 0.5
     (verdicts := tmp_path / "verdicts.csv").write_text(f"record_id,verdict\n{record_id},{ALBUS}\n")
-    idtrail.import_files(verdicts, folder, kind="verdicts")
+    idtrail.import_files(verdicts, folder, import_as="verdicts")
     assert refit(folder) == {"misclassification": "unchanged", "occupancy": "fitted", "bias": "fitted"}
     assert value(folder, occupied, ALBUS, site) == 1
 

@@ -58,7 +58,7 @@ def test_a_visit_is_coded_by_how_its_record_now_stands(workspace, import_records
         observation(13, ident(TERN), day=13, location="61.5,10.5"),
     )
     (verdicts := tmp_path / "verdicts.csv").write_text(f"record_id,verdict\ninat:9,{C}\ninat:10,{A}\n")
-    idtrail.import_files(verdicts, workspace, kind="verdicts")
+    idtrail.import_files(verdicts, workspace, import_as="verdicts")
 
     table, left_out = idtrail.detection_histories(A.lower(), workspace)
 
