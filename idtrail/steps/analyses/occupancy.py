@@ -73,9 +73,8 @@ class OccupancyJob:
             sites = self._sites(fit, records.filter(verified=state))
             parts = {"occupancy_parameters": fit.parameters, "occupancy_sites": sites}
             tables.append({name: table.with_columns(state=pl.lit(state)) for name, table in parts.items()})
-            files[f"posterior_{number}.nc"] = bytes(
-                fit.posterior.assign_attrs(state=state).to_netcdf(engine="h5netcdf")
-            )
+            fit.posterior.attrs["state"] = state
+            files[f"posterior_{number}.nc"] = bytes(fit.posterior.to_netcdf(engine="h5netcdf"))
         estimates = pl.DataFrame(rows, infer_schema_length=None)
         if not (tables or failures):
             raise TooFewRecordsError(f"No state can be fitted. {rows[0]['state']}: {rows[0]['problem']}")
