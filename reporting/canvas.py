@@ -46,7 +46,7 @@ class Canvas:
         x = longitude * np.cos(np.radians(y.mean()))
         tree, extent = KDTree(np.column_stack([x, y])), max(np.ptp(x), np.ptp(y))
         spacing = float(np.median(tree.query(tree.data, k=[min(5, len(x))])[0]))
-        radius = min(0.65 * spacing, _DOT_PIXELS * extent / _PIXELS if as_dots else np.inf) or 0.1
+        radius = min(0.72 * spacing, _DOT_PIXELS * extent / _PIXELS if as_dots else np.inf) or 0.1
         pixel = (extent + 2 * radius) / _PIXELS
         across = np.arange(x.min() - radius, x.max() + radius, pixel)
         down = np.arange(y.max() + radius, y.min() - radius, -pixel)

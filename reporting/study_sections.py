@@ -101,7 +101,9 @@ def _region(name: str, own: dict[str, pl.DataFrame], room: int, *, is_open: bool
     shown = sorted(states[:MOST_STATES])
     has_room = len(shown) <= room
     room -= len(shown) * has_room
-    visits = visit_section(own, min(room // 2, MOST_STATES))
+    # A state may be known from the target group's records alone.
+    analysed = list(dict.fromkeys([*states, *own["occupancy"]["state"], *own["map_scores"]["state"]]))[:MOST_STATES]
+    visits = visit_section(own, analysed, room // 2)
     section = RegionSection(
         name=name,
         is_open=is_open,

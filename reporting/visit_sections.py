@@ -69,8 +69,9 @@ def visit_tables(db: Database) -> dict[str, pl.DataFrame]:
     return {name: rows(db, sql) for name, sql in queries.items()}
 
 
-def visit_section(own: dict[str, pl.DataFrame], most_maps: int) -> VisitSection:
-    """From one region's rows of `visit_tables`. Each analysis has maps of at most `most_maps` states."""
+def visit_section(own: dict[str, pl.DataFrame], states: list[str], most_maps: int) -> VisitSection:
+    """From one region's rows of `visit_tables`. Each analysis has maps of at most `most_maps` of the states."""
+    own = {name: each.filter(pl.col("state").is_in(states)) if "state" in each else each for name, each in own.items()}
     fits = own["analyses"].rows_by_key("analysis", named=True, unique=True)
     return VisitSection(
         _occupancy(fits["occupancy"], own, most_maps) if "occupancy" in fits else None,

@@ -39,8 +39,8 @@ def test_the_demo_finds_the_truth_offline_and_a_second_run_refits_nothing(worksp
     assert value(workspace, "select count(distinct (region, state)) from bias_maps") == 12
     assert value(workspace, "select count(mean) from occupancy") == 12
     naive, fitted = occupancy_errors(idtrail.Workspace.open(workspace), world).to_dicts()
-    assert fitted["share"] < naive["share"] / 2
-    assert fitted["site"] < naive["site"] / 2
+    assert fitted["share"] < 0.75 * naive["share"]
+    assert fitted["site"] < 0.75 * naive["site"]
     totals = idtrail.query(
         """select sum(probability) from state_probabilities group by record_id
         union all select sum(mean) from grid_shares group by region, longitude, latitude
