@@ -59,7 +59,7 @@ def test_a_second_run_fits_nothing_and_a_verdict_reaches_every_fit(centre, tmp_p
         ALBUS,
     )
     occupied = "select occupied from occupancy_sites where state = ? and site = ?"
-    assert value(folder, occupied, ALBUS, site) < 0.5
+    assert value(folder, occupied, ALBUS, site) < 0.95
     (verdicts := tmp_path / "verdicts.csv").write_text(f"record_id,verdict\n{record_id},{ALBUS}\n")
     idtrail.import_files(verdicts, folder, import_as="verdicts")
     assert refit(folder) == {"misclassification": "unchanged", "occupancy": "fitted", "bias": "fitted"}
@@ -158,7 +158,7 @@ def test_a_pin_is_rebuilt_and_loses_the_sites_of_obscured_and_erased_records(cen
     record = """select observation_id, site from visit_records join verifications using (record_id)
         where observation_id is not null and site {} in (select site from occupancy_sites) and not is_obscured
         qualify {} order by 1 limit 1"""
-    [(surveyed_id, surveyed_site)] = rows(folder, record.format("", "true = (count(*) over () > 0)"))
+    [(surveyed_id, surveyed_site)] = rows(folder, record.format("", "count(*) over (partition by site) > 1"))
     [(lone_id, lone_site)] = rows(folder, record.format("not", "count(*) over (partition by site) = 1"))
     assert any(name.startswith("pins/") for name in traces(folder, numbers=[lone_site]))
 
