@@ -4,11 +4,19 @@ Prefect's own temporary server shares one database among all runs on a machine, 
 killed. This one has its own, and ends when its parent's pipe closes. Only a lasting one schedules, and has the UI.
 """
 
+import asyncio
+import gc
 import os
 import shutil
 import socket
+import sqlite3
 import sys
 import threading
+from contextlib import closing, suppress
+from importlib.metadata import version
+from pathlib import Path
+
+from idtrail.files import replacing, user_cache
 
 
 def main(descriptor: int, home: str, *, is_temporary: bool) -> None:
@@ -35,11 +43,34 @@ def main(descriptor: int, home: str, *, is_temporary: bool) -> None:
         "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": origin,
     }
 
+    # Prefect's imports make much that lasts, and collecting among it would take a sixth of their time.
+    gc.disable()
+    if is_temporary:
+        os.environ["PREFECT_API_DATABASE_MIGRATE_ON_START"] = "false"
+        _make_empty_database(Path(home, "prefect.db"))
+
     import uvicorn
     from prefect.server.api.server import create_app
 
     app = create_app(ephemeral=is_temporary, final=True)
+    gc.freeze()
+    gc.enable()
     uvicorn.Server(uvicorn.Config(app, log_level="error")).run([listener])
+
+
+def _make_empty_database(path: Path) -> None:
+    """Prefect's migrations take seconds, so their result is kept for later runs where the cache can be written."""
+    kept = user_cache() / f"prefect-{version('prefect')}.db"
+    if kept.exists():
+        shutil.copyfile(kept, path)
+        return
+    from prefect.server.database import provide_database_interface
+
+    asyncio.run(provide_database_interface().create_db())
+    with suppress(OSError, sqlite3.OperationalError):
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(kept) as partial, closing(sqlite3.connect(path)) as db:
+            db.execute("vacuum into ?", [str(partial)])
 
 
 if __name__ == "__main__":

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import platformdirs
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
@@ -25,6 +27,11 @@ def move_durably(source: Path, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     source.replace(target)
     _flush(target.parent)
+
+
+def user_cache() -> Path:
+    """The folder for what this machine makes once, whatever the workspace. It is safe to delete."""
+    return Path(os.environ.get("IDTRAIL_CACHE_DIR") or platformdirs.user_cache_dir("idtrail")).absolute()
 
 
 def _flush(path: Path) -> None:

@@ -6,6 +6,7 @@ from idtrail.lazy import lazy_names
 from idtrail.modeling.spec import MODELS, PAPER_MODELS, POOLED_MODELS, PRIORS, REGIMES, ModelSpec
 
 if TYPE_CHECKING:
+    from idtrail.modeling.folds import folds_by, latest_fold, split_by
     from idtrail.modeling.formula import formula_columns
     from idtrail.modeling.misclassification.borrowing import borrowed_shift, lend
     from idtrail.modeling.misclassification.calibration import Calibration, calibrate
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from idtrail.modeling.misclassification.scoring import reliability, score
     from idtrail.modeling.misclassification.shares import predict_shares
     from idtrail.modeling.misclassification.simulator import simulate_records
-    from idtrail.modeling.misclassification.validation import cross_validate, folds_by, latest_fold, split_by
+    from idtrail.modeling.misclassification.validation import cross_validate
     from idtrail.modeling.replicates import local_workers, run_replicates
     from idtrail.modeling.version import engine_version
 
@@ -58,9 +59,9 @@ _HOMES = {
     "cross_validate": "misclassification.validation",
     "engine_version": "version",
     "fit_misclassification": "misclassification.fitting",
-    "folds_by": "misclassification.validation",
+    "folds_by": "folds",
     "formula_columns": "formula",
-    "latest_fold": "misclassification.validation",
+    "latest_fold": "folds",
     "lend": "misclassification.borrowing",
     "local_workers": "replicates",
     "predict_shares": "misclassification.shares",
@@ -68,7 +69,7 @@ _HOMES = {
     "run_replicates": "replicates",
     "score": "misclassification.scoring",
     "simulate_records": "misclassification.simulator",
-    "split_by": "misclassification.validation",
+    "split_by": "folds",
 }
 
 __getattr__ = lazy_names(__name__, _HOMES)
