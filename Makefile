@@ -6,7 +6,7 @@ STAGES := flows ingest modeling reporting sandbox sql
 # Analysts' R and DBeaver may have these. The tests open the published database with each.
 OLD_CLIENTS := build/duckdb-1.1 build/duckdb-1.4
 
-.PHONY: install extras demo test test-extended lint docs benchmark benchmark-models
+.PHONY: install extras demo test test-extended lint docs benchmark
 
 install: .venv/installed
 
@@ -37,15 +37,11 @@ docs: install
 	$(BIN)/python -c "from idtrail.sql import data_dictionary; print(data_dictionary(), end='')" > docs/tables.md
 	$(BIN)/python -c "from idtrail.flows.deployments import prefect_yaml; print(prefect_yaml(), end='')" > prefect.yaml
 
-benchmark: install build/peers
-	$(BIN)/python benchmarks/ingest/imports.py
-	$(BIN)/python benchmarks/ingest/nights.py
-	$(BIN)/python benchmarks/reporting/scale.py
+benchmark: extras build/peers build/torch
+	$(BIN)/python -m benchmarks
 
-benchmark-models: install
-	$(BIN)/python benchmarks/modeling/speed.py variable
-	$(BIN)/python benchmarks/modeling/speed.py pooled
-	$(BIN)/python benchmarks/modeling/speed.py scale 1
+build/torch: | .venv/installed
+	$(UV) pip install --quiet --python $(BIN)/python --target $@ "torch==2.*" "transformers==5.*"
 
 build/peers: | .venv/installed
 	$(UV) venv --quiet --python $(BIN)/python $@

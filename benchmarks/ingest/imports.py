@@ -1,84 +1,69 @@
-"""Whole `idtrail import` processes, through to the published database, beside a peer: `make benchmark`.
+"""Whole `idtrail import` processes, through to the published database, beside a peer.
 
-Inputs are made once, under build/benchmarks, from the real data sets that docs/development.md describes.
+The inputs are real records, repeated under new ids.
 """
 
-import multiprocessing
-import os
-import shutil
-import statistics
-import subprocess
+import json
 import sys
-import time
 from pathlib import Path
 
-import inputs
+from benchmarks.ingest import inputs
+from benchmarks.measuring import IDTRAIL, ROOT, WORK, made, measure, remove, target
 
-ROOT = Path(__file__).parents[2]
-DATA = ROOT.parent / "shared" / "data"
-WORK = ROOT / "build" / "benchmarks"
 PEERS = [ROOT / "build" / "peers" / "bin" / "python", Path(__file__).with_name("peers.py")]
+# The largest import, which the reporting benchmark reads.
+LARGE = WORK / "workspace-5m"
+# Bison and deer, which the parks' visitors report often and sometimes confuse.
+STATES = ["Odocoileus hemionus", "Odocoileus virginianus", "Cervus canadensis", "Bison bison"]
+SETTINGS = f"""
+[regions.US]
+polygons = "box.geojson"
+[studies.deer]
+states = {json.dumps(STATES)}
+regions = ["US"]
+min_age_days = 0
+"""
+BOX = {"type": "Polygon", "coordinates": [[[-125, 24], [-66, 24], [-66, 49], [-125, 49], [-125, 24]]]}
 
 
-def main(chosen):
-    print("| Work | idtrail | Beside | Time | Memory |\n|---|---|---|---|---|")
-    if "json" in chosen:
-        compare("10,000 full iNaturalist records", made("full.json", inputs.full_records, 10_000), "convert", 1)
-    if "dwca" in chosen:
-        compare("Darwin Core zip, 1 million rows", made("million.zip", inputs.darwin_core, 1_000_000), "dwca", 3)
-    if "scale" in chosen:
-        small = ours(made("histories-500k", inputs.histories, 500_000), 1)
-        large = ours(made("histories-5m", inputs.histories, 5_000_000), 1)
-        ratios = f"{large[0] / small[0]:.1f}x as long | {large[1] / small[1]:.1f}x as much"
-        print(f"| 5 million observations | {spell(large)} | 500,000: {spell(small)} | {ratios} |")
+def full_records():
+    ours, peer = beside(made("full.json", inputs.full_records, 10_000), "convert", 1)
+    work, speed = "Import 10,000 full iNaturalist records", peer.seconds / ours.seconds
+    target(work, f"{speed:.1f}x: {ours}, beside {peer}", "25x pyinaturalist-convert into SQLite", speed >= 25)
+    memory = ours.megabytes / peer.megabytes
+    target("The same, memory", f"{memory:.2f} of the peer's", "A third", memory <= 1 / 3)
 
 
-def compare(work, path, peer, repeats):
-    mine, theirs = ours(path, 5), measure([*PEERS, peer, path, WORK / "out"], repeats)
-    ratios = f"{theirs[0] / mine[0]:.1f}x faster | {mine[1] / theirs[1]:.2f} of the peer's"
-    print(f"| {work} | {spell(mine)} | {spell(theirs)} | {ratios} |", flush=True)
+def darwin_core():
+    ours, peer = beside(made("million.zip", inputs.darwin_core, 1_000_000), "dwca", 3)
+    work, speed = "Import a Darwin Core zip of a million rows", peer.seconds / ours.seconds
+    target(work, f"{speed:.1f}x: {ours.seconds:.1f} s, beside {peer}", "3x python-dwca-reader with pandas", speed >= 3)
+    target("The same, memory", f"{ours.megabytes:,.0f} MB", "Under 1 GB", ours.megabytes < 1000)
 
 
-def ours(path, repeats):
-    return measure([sys.executable, "-m", "idtrail", "-w", WORK / "out", "import", path], repeats)
+def scale():
+    small = with_a_study(made("histories-500k", inputs.histories, 500_000), WORK / "out")
+    large = with_a_study(made("histories-5m", inputs.histories, 5_000_000), LARGE)
+    work, growth = "Import 5 million observations with 12 million identifications", large.seconds / small.seconds
+    target(
+        work, f"{growth:.1f}x: {large.seconds:.0f} s, beside {small}", "At most 12x the time of 500,000", growth <= 12
+    )
+    target("The same, memory", f"{large.megabytes:,.0f} MB", "Under 4 GB", large.megabytes < 4000)
 
 
-def measure(command, repeats):
-    """Median wall seconds, and the greatest peak of resident megabytes."""
-    runs = []
-    for _ in range(repeats):
-        remove(WORK / "out")
-        started = time.perf_counter()
-        child = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(child.pid, 0)
-        if status:
-            sys.exit(f"{command} failed")
-        runs.append((time.perf_counter() - started, usage.ru_maxrss / 1024))
-    return statistics.median(seconds for seconds, _ in runs), max(megabytes for _, megabytes in runs)
+def beside(path, peer, repeats):
+    out = WORK / "out"
+    return measure([*IDTRAIL, "-w", out, "import", path], 5, out), measure([*PEERS, peer, path, out], repeats, out)
 
 
-def made(name, make, count):
-    """Inputs are made in a child, since a child's peak memory starts from its parent's."""
-    path = WORK / name
-    if not path.exists():
-        WORK.mkdir(parents=True, exist_ok=True)
-        remove(partial := WORK / "partial")
-        child = multiprocessing.get_context("spawn").Process(target=make, args=(DATA, partial, count))
-        child.start()
-        child.join()
-        if child.exitcode:
-            sys.exit(f"{name} could not be made")
-        partial.rename(path)
-    return path
-
-
-def remove(path):
-    shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
-
-
-def spell(run):
-    return f"{run[0]:.1f} s, {run[1]:,.0f} MB"
+def with_a_study(source, folder):
+    remove(folder)
+    folder.mkdir()
+    (folder / "idtrail.toml").write_text(SETTINGS)
+    (folder / "box.geojson").write_text(json.dumps(BOX))
+    return measure([*IDTRAIL, "-w", folder, "import", source])
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["json", "dwca", "scale"])
+    for name in sys.argv[1:] or ["full_records", "darwin_core", "scale"]:
+        globals()[name]()

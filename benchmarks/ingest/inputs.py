@@ -7,6 +7,8 @@ import zipfile
 
 from isal import igzip
 
+from benchmarks.measuring import DATA
+
 FIELDS = [
     *["id", "created_at", "updated_at", "observed_on", "location", "public_positional_accuracy", "obscured", "captive"],
     *["quality_grade", "license_code", "community_taxon_id", "taxon", "user", "photos", "identifications"],
@@ -14,9 +16,9 @@ FIELDS = [
 IDENTIFICATIONS_PER_RECORD = 2.4
 
 
-def full_records(data, path, count):
+def full_records(path, count):
     """One JSON array of v1 records with every field, about 30 kB each."""
-    files = sorted((data / "parks" / "full-records").iterdir())
+    files = sorted((DATA / "parks" / "full-records").iterdir())
     records = [record for file in files for record in json.loads(gzip.decompress(file.read_bytes()))]
     with path.open("w", encoding="utf-8") as out:
         for n in range(count):
@@ -31,11 +33,11 @@ def full_records(data, path, count):
         out.write("]")
 
 
-def darwin_core(data, path, count):
+def darwin_core(path, count):
     """The gull download's 257 columns. The extensions stay small, so that the peer does not pay to unpack them."""
     draw = random.Random(0)
     with (
-        zipfile.ZipFile(next((data / "gulls").glob("*.zip"))) as real,
+        zipfile.ZipFile(next((DATA / "gulls").glob("*.zip"))) as real,
         zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive,
     ):
         for name in set(real.namelist()) - {"occurrence.txt"}:
@@ -56,11 +58,11 @@ def darwin_core(data, path, count):
                 out.write("\t".join(row).encode() + b"\n")
 
 
-def histories(data, folder, count, per_file=500_000):
+def histories(folder, count, per_file=500_000):
     """Gzipped lines of the fields that a pull asks for, with 2.4 identifications a record."""
     draw = random.Random(0)
     by_length = {}
-    for file in sorted((data / "parks" / "observations").iterdir()):
+    for file in sorted((DATA / "parks" / "observations").iterdir()):
         for line in gzip.decompress(file.read_bytes()).splitlines():
             record = json.loads(line)
             by_length.setdefault(min(len(record["identifications"]), 3), []).append(_template(record))

@@ -1,4 +1,4 @@
-"""What pulling costs in requests, and what many nightly refreshes do to a workspace. Simulated data."""
+"""What many nightly refreshes do to a workspace. Simulated data."""
 
 import statistics
 import sys
@@ -12,20 +12,7 @@ from idtrail.steps.simulated import simulated_workspace
 
 
 def main(nights):
-    print("| Pull, three regions | Observations | iNaturalist requests | N/200 | GBIF requests | Rebuilt |")
-    print("|---|---|---|---|---|---|")
-    for size in (3_000, 30_000):
-        world = World(observations=size)
-        with tempfile.TemporaryDirectory() as folder, serve(world) as services:
-            workspace = simulated_workspace(Path(folder), world, services, has_analyses=False)
-            for name in ("First", "Nothing changed"):
-                requests = idtrail.pull(workspace).requests
-                rebuilt = idtrail.publish(workspace)
-                count = idtrail.query("select count(*) from observations", workspace).item()
-                cells = [name, f"{count:,}", requests["iNaturalist"], round(count / 200), requests["GBIF"], rebuilt]
-                print("|", " | ".join(map(str, cells)), "|")
-
-    print("\n| Night, one region | Records | Batches | Stored facts | Whole workspace | Pull and publish, CPU |")
+    print("| Night, one region | Records | Batches | Stored facts | Whole workspace | Pull and publish, CPU |")
     print("|---|---|---|---|---|---|")
     world = World()
     with tempfile.TemporaryDirectory() as folder, serve(world) as services:

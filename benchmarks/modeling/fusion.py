@@ -1,6 +1,6 @@
 """What photo scores add: on the real gulls, and under simulated classifiers.
 
-python benchmarks/modeling/fusion.py gulls [SPLITS] | simulated [WORLDS]
+python -m benchmarks.modeling.fusion gulls [SPLITS] | simulated [WORLDS]
 """
 
 import itertools
@@ -9,10 +9,10 @@ from dataclasses import replace
 
 import numpy as np
 import polars as pl
-from real_data import GULL_STUDY
-from real_data import gulls as real_gulls
 from scipy import special
 
+from benchmarks.modeling.real_data import GULL_STUDY
+from benchmarks.modeling.real_data import gulls as real_gulls
 from idtrail import modeling
 
 GULLS = modeling.ModelSpec(

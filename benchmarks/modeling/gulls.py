@@ -1,6 +1,6 @@
 """The real gulls: the paper's table, cross-validation by observer, and the fast path beside long NUTS runs.
 
-python benchmarks/modeling/gulls.py table | folds [SPLITS] | nuts [MODEL...]
+python -m benchmarks.modeling.gulls table | folds [SPLITS] | nuts [MODEL...]
 """
 
 import sys
@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 import polars as pl
-from real_data import GULL_STUDY, gulls
 
+from benchmarks.modeling.real_data import GULL_STUDY, gulls
 from idtrail import modeling
 from idtrail.modeling.misclassification.arrays import normalised, sweep
 

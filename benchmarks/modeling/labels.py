@@ -1,6 +1,6 @@
 """Many states on real data: bat calls labelled by software, and beetles named by parataxonomists.
 
-python benchmarks/modeling/labels.py bats|beetles [ECOLOGY]
+python -m benchmarks.modeling.labels bats|beetles [ECOLOGY]
 """
 
 import logging
@@ -8,8 +8,8 @@ import sys
 
 import numpy as np
 import polars as pl
-from real_data import labels
 
+from benchmarks.modeling.real_data import labels
 from idtrail import modeling
 
 

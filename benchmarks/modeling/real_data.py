@@ -1,12 +1,10 @@
 """The real data sets, which are not part of the repository, as tables to fit."""
 
-from pathlib import Path
-
 import polars as pl
 
+from benchmarks.measuring import DATA
 from idtrail.modeling import ModelSpec
 
-DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
 GULLS = ["Larus argentatus", "Larus canus", "Larus fuscus", "Larus marinus"]
 GULL_STUDY = ModelSpec(ecology="precipitation_mm", classification="experience", states=GULLS, study_inclusion=True)
 

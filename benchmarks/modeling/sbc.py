@@ -1,6 +1,6 @@
 """Simulation-based calibration (Talts et al. 2018): truths drawn from the prior must rank uniformly.
 
-python benchmarks/modeling/sbc.py [REPLICATES [PRIORS [MODEL...]]]
+python -m benchmarks.modeling.sbc [REPLICATES [PRIORS [MODEL...]]]
 
 Records, votes and Dirichlet rows are simulated here, apart from the code that fits them.
 """

@@ -1,6 +1,6 @@
 """What borrowing does for a simulated region of 100 records, beside two of 1,500.
 
-python benchmarks/modeling/small_region.py [REPLICATES]
+python -m benchmarks.modeling.small_region [REPLICATES]
 
 Regions differ: each has its own species shares, and its own level and pattern of mistakes.
 """

@@ -1,61 +1,77 @@
-"""Whole `idtrail fit` processes beside plain PyMC, in CPU seconds and with warm caches.
-
-python benchmarks/modeling/speed.py variable|pooled|scale [RUNS]
-"""
+"""Whole `idtrail fit` processes beside plain PyMC on nutpie, in CPU seconds and with warm caches."""
 
 import json
-import os
-import subprocess
 import sys
-import tempfile
-from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
-from real_data import DATA
 from scipy import special
 
-FIT = [sys.executable, "-m", "idtrail", "fit"]
-PLAIN = [sys.executable, Path(__file__).with_name("plain.py")]
+from benchmarks.measuring import DATA, IDTRAIL, WORK, made, measure, target
+
+OUT = WORK / "fit"
+FIT = [*IDTRAIL, "fit", "--out", OUT]
+PLAIN = [sys.executable, "-m", "benchmarks.modeling.plain"]
+STUDY_FITS, STUDY_REPLICATES = 7_200, 200
 
 
-def main(work, runs=3):
-    print("| Run | Process, CPU s | Inference, CPU s | Effective draws | Per CPU s | Peak MB |")
-    with tempfile.TemporaryDirectory() as folder:
-        {"variable": variable, "pooled": pooled, "scale": scale}[work](Path(folder), int(runs))
-
-
-def variable(out, runs):
+def variable():
     table = DATA / "simulation" / "sim.csv"
     options = "--verified true --holdout heldout --ecology x1+x2 --classification z --priors paper"
-    measure("idtrail", [*FIT, table, "--out", out, *options.split()], out, runs)
+    ours = quickest([*FIT, table, *options.split()], 2)
     # Enough for 1,000 effective draws, and then nutpie's default, which spreads its tuning over more.
-    measure("plain, 4 x 220 draws", [*PLAIN, "variable", table, out, "220"], out, runs)
-    measure("plain, 4 x 1,000 draws", [*PLAIN, "variable", table, out, "1000"], out, 1)
+    short, long = quickest([*PLAIN, "variable", table, OUT, 220], 2), quickest([*PLAIN, "variable", table, OUT, 1000])
+    rate, plain = (each.min_ess / each.inference_seconds for each in (ours, long))
+    work = "`variable`, 1,000 records: effective draws a CPU second"
+    target(work, f"{rate / plain:.1f}x: {rate:,.0f}, beside {plain:,.0f}", "5x plain PyMC", rate >= 5 * plain)
+    as_processes("The same as a whole process", ours, short, 4)
 
 
-def pooled(out, runs):
+def pooled():
     table = DATA / "gulls" / "gulls.csv"
     options = "--model pooled --region country --ecology precipitation_mm --classification experience"
-    measure("idtrail", [*FIT, table, "--out", out, *options.split()], out, runs)
-    measure("plain, 4 x 300 draws", [*PLAIN, "pooled", table, out, "300"], out, runs)
+    ours, plain = quickest([*FIT, table, *options.split()], 2), quickest([*PLAIN, "pooled", table, OUT, 300], 2)
+    as_processes("`pooled` on the gulls, whole process", ours, plain, 2)
 
 
-def scale(out, runs):
+def scale():
     """Both covariates are continuous, so no two rows collapse."""
     options = "--ecology x --classification z --draws 1000"
-    for size in (100_000, 1_000_000):
-        # A child's peak memory starts from its parent's, so the table is made in another process.
-        table = out / "simulated.parquet"
-        subprocess.run(
-            [sys.executable, "-c", f"import speed; speed.simulate({size}, r'{table}')"],
-            cwd=Path(__file__).parent,
-            check=True,
-        )
-        measure(f"{size:,} simulated records", [*FIT, table, "--out", out, *options.split()], out, runs)
+    small, large = (
+        measure([*FIT, made(f"states-{size}.parquet", simulate, size), *options.split()]) for size in (10**5, 10**6)
+    )
+    found = f"{large.cpu / small.cpu:.1f}x: {large.cpu:.0f} CPU s, beside {small.cpu:.0f}"
+    work = "`variable`, a million records of four states, 1,000 draws"
+    target(work, found, "At most 12x the time of 100,000", large.cpu <= 12 * small.cpu)
+    target("The same, memory", f"{large.megabytes:,.0f} MB", "Under 2 GB", large.megabytes < 2000)
 
 
-def simulate(size, path):
+def study(replicates=20):
+    cost = measure([*IDTRAIL, "calibrate", "--out", OUT, "--replicates", replicates], clearing=OUT)
+    minutes = cost.seconds * STUDY_REPLICATES / replicates / 60
+    found = f"{minutes:.0f} minutes (scaled from {STUDY_FITS * replicates // STUDY_REPLICATES} fits)"
+    target(f"The simulation study of {STUDY_FITS:,} fits", found, "About an hour", minutes <= 70)
+
+
+def as_processes(work, ours, plain, goal):
+    """idtrail must also have the more effective draws."""
+    spelt = [f"{each.cpu:.1f} CPU s for {each.min_ess:,.0f}" for each in (ours, plain)]
+    found = f"{plain.cpu / ours.cpu:.1f}x: {spelt[0]} effective draws, beside {spelt[1]}"
+    target(
+        work, found, f"{goal}x plain PyMC", plain.cpu >= goal * ours.cpu and ours.min_ess >= max(plain.min_ess, 1000)
+    )
+
+
+def quickest(command, runs=1):
+    """With more than one run, the first also warms any cache."""
+    results = [
+        SimpleNamespace(cpu=measure(command).cpu, **json.loads((OUT / "summary.json").read_text())) for _ in range(runs)
+    ]
+    return min(results, key=lambda each: each.cpu)
+
+
+def simulate(path, size):
     rng = np.random.default_rng(0)
     x, z = rng.normal(size=(2, size, 1))
     state = rng.multinomial(1, special.softmax(x * [-0.8, 0, 0.3, 0.7], axis=1))
@@ -66,23 +82,6 @@ def simulate(size, path):
     ).write_parquet(path)
 
 
-def measure(name, command, out, runs):
-    """The quickest run. With more than one, the first also warms any cache."""
-    results = []
-    for _ in range(runs):
-        _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-        if status:
-            raise SystemExit(f"{name} failed")
-        summary = json.loads((out / "summary.json").read_text())
-        results.append(
-            (usage.ru_utime + usage.ru_stime, summary["inference_seconds"], summary["min_ess"], usage.ru_maxrss)
-        )
-    process, inference, ess, peak = min(results)
-    print(
-        f"| {name} | {process:.2f} | {inference:.2f} | {ess:.0f} | {ess / inference:.0f} | {peak / 1024:.0f} |",
-        flush=True,
-    )
-
-
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    for name in sys.argv[1:] or ["variable", "pooled", "scale", "study"]:
+        globals()[name]()

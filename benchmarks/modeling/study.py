@@ -1,10 +1,11 @@
-"""A finished `idtrail calibrate` beside the paper's saved replicates: `python benchmarks/modeling/study.py FOLDER`."""
+"""A finished `idtrail calibrate` beside the paper's saved replicates: `python -m benchmarks.modeling.study FOLDER`."""
 
 import sys
 from pathlib import Path
 
 import polars as pl
-from real_data import DATA
+
+from benchmarks.measuring import DATA
 
 RATES = {"accuracy": "accuracy", "correction": "precision", "retention": "recall"}
 

@@ -1,6 +1,6 @@
 """Coverage of the true error rate in simulated worlds whose records a fallible community verifies.
 
-python benchmarks/modeling/worlds.py FOLDER [WORLDS [FIRST_SEED]]
+python -m benchmarks.modeling.worlds FOLDER [WORLDS [FIRST_SEED]]
 
 Each world goes through import and linking. One of its regions, in turn, is fitted as a study would fit it.
 """

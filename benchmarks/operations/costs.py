@@ -1,16 +1,14 @@
-"""What a record costs to store, and what the status costs to record and to read.
+"""What a record costs to store, and what the status costs to record.
 
-python benchmarks/operations/costs.py OBSERVATIONS FITTED_WORKSPACE
+python -m benchmarks.operations.costs OBSERVATIONS FITTED_WORKSPACE
 
 OBSERVATIONS is a file or folder of real iNaturalist records, and FITTED_WORKSPACE the one that refits.py leaves.
 """
 
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
-from functools import partial
 from pathlib import Path
 
 import idtrail
@@ -28,13 +26,6 @@ def main(observations, fitted):
 
     workspace = idtrail.Workspace.open(fitted)
     print(f"A fit: {size(workspace.fits) / len(workspace.manifest().fits) / 1e6:.1f} MB")
-    lines = {
-        "status": ["-m", "idtrail", "status", "-w", fitted],
-        "import duckdb, polars": ["-c", "import duckdb, polars"],
-    }
-    for name, line in lines.items():
-        seconds = median_seconds(partial(subprocess.run, [sys.executable, *line], capture_output=True))
-        print(f"{name}: {seconds:.2f} s")
     seconds = median_seconds(lambda: publish_status(workspace, read_status(workspace)))
     print(f"Recording the status in a database of {size(workspace.database_path) / 1e6:.0f} MB: {seconds:.2f} s")
 

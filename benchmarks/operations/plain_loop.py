@@ -1,4 +1,4 @@
-"""The loop that one would write in PyMC and nutpie: `python plain_loop.py DRAWS FIT_FOLDER...`.
+"""The loop that one would write in PyMC and nutpie: `plain_loop DRAWS FIT_FOLDER...`.
 
 It builds the `pooled` model for each region, on the records and borrowed counts that idtrail's fit was given, and
 samples four chains on one core. It prints JSON for each, in CPU seconds. It is handed the regions' spreads, leaves out
@@ -16,10 +16,9 @@ import nutpie
 import polars as pl
 import pymc as pm
 import pytensor.tensor as pt
-from country import STATES
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "modeling"))
-from plain import normal, shared_mistakes
+from benchmarks.modeling.plain import normal, shared_mistakes
+from benchmarks.operations.country import STATES
 
 
 def main(draws, *folders):

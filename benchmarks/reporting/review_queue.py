@@ -1,6 +1,6 @@
 """Errors that a review queue finds in simulated worlds, beside two simpler lists of the same size.
 
-python benchmarks/reporting/review_queue.py [WORLDS [SIZE]]
+python -m benchmarks.reporting.review_queue [WORLDS [SIZE]]
 """
 
 import json

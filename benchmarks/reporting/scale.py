@@ -1,64 +1,35 @@
-"""The example queries, the queue, an export and the report on a large workspace.
+"""The example queries and the report, on the workspace of 5 million records that `ingest.imports` leaves."""
 
-python benchmarks/reporting/scale.py [RECORDS]
-
-The records are the real parks', repeated under new ids. The workspace is made once, under build/benchmarks.
-"""
-
-import json
 import re
-import subprocess
-import sys
 import time
-from pathlib import Path
 
 import duckdb
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "ingest"))
-import imports
-import inputs
+import idtrail
+from benchmarks.ingest import imports
+from benchmarks.measuring import IDTRAIL, ROOT, WORK, measure, target
 
-IDTRAIL = [sys.executable, "-m", "idtrail"]
-QUERIES = re.findall(r"```sql\n(.*?)```", (imports.ROOT / "docs" / "queries.md").read_text(encoding="utf-8"), re.DOTALL)
-# Bison and deer, which the parks' visitors report often and sometimes confuse.
-STATES = ["Odocoileus hemionus", "Odocoileus virginianus", "Cervus canadensis", "Bison bison"]
-SETTINGS = f"""
-[regions.US]
-polygons = "box.geojson"
-[studies.deer]
-states = {json.dumps(STATES)}
-regions = ["US"]
-min_age_days = 0
-"""
-BOX = {"type": "Polygon", "coordinates": [[[-125, 24], [-66, 24], [-66, 49], [-125, 49], [-125, 24]]]}
+QUERIES = re.findall(r"```sql\n(.*?)```", (ROOT / "docs" / "queries.md").read_text(encoding="utf-8"), re.DOTALL)
 
 
-def main(records=5_000_000):
-    records = int(records)
-    name = f"{records // 1_000_000}m" if records >= 1_000_000 else f"{records // 1000}k"
-    source, folder = imports.made(f"histories-{name}", inputs.histories, records), imports.WORK / f"workspace-{name}"
-    print("| Work | Wall seconds | Peak MB |")
-    if not (folder / "idtrail.duckdb").exists():
-        folder.mkdir(exist_ok=True)
-        (folder / "idtrail.toml").write_text(SETTINGS)
-        (folder / "box.geojson").write_text(json.dumps(BOX))
-        show("Import", "-w", folder, "import", source)
-    subprocess.run([sys.executable, "-c", "import idtrail; idtrail.refit()"], cwd=folder, check=True)
-    for number, sql in enumerate(QUERIES, start=1):
+def main():
+    if not ((folder := imports.LARGE) / "idtrail.duckdb").exists():
+        imports.scale()
+    idtrail.refit(folder)
+    seconds = []
+    for sql in QUERIES:
         started = time.perf_counter()
         with duckdb.connect(folder / "idtrail.duckdb", read_only=True) as db:
-            rows = db.sql(sql.replace("Simularus albus", STATES[0]).replace("'NO'", "'US'")).fetchall()
-        print(f"| Query {number}, {len(rows)} rows | {time.perf_counter() - started:.2f} | |", flush=True)
-    show("Queue", "-w", folder, "review", "--out", imports.WORK / "out" / "queue.xlsx")
-    show("Report", "-w", folder, "report")
-    show("Export to Parquet", "-w", folder, "export", "verifications", "--out", imports.WORK / "out" / "all.parquet")
-    print(f"The report has {(folder / 'report' / 'index.html').stat().st_size / 1e6:.2f} MB.")
-
-
-def show(work, *arguments):
-    seconds, megabytes = imports.measure([*IDTRAIL, *arguments], 1)
-    print(f"| {work} | {seconds:.1f} | {megabytes:,.0f} |", flush=True)
+            db.sql(sql.replace("Simularus albus", imports.STATES[0]).replace("'NO'", "'US'")).fetchall()
+        seconds.append(time.perf_counter() - started)
+    work = "Each example query at 5 million records, with opening the database (the study has no map)"
+    target(work, f"{min(seconds):.2f} to {max(seconds):.2f} s", "Within a second", max(seconds) <= 1)
+    cost, size = measure([*IDTRAIL, "-w", folder, "report"]), (folder / "report" / "index.html").stat().st_size / 1e6
+    target("The report there", f"{size:.2f} MB, written in {cost}", "Under 5 MB at a million records", size < 5)
+    for name, *arguments in (["review"], ["export", "verifications"]):
+        out = WORK / ("queue.xlsx" if name == "review" else "all.parquet")
+        print(f"| `{name}` there | {measure([*IDTRAIL, '-w', folder, name, *arguments, '--out', out], 1, out)} | | |")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

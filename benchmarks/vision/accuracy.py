@@ -1,14 +1,13 @@
 """Out-of-fold accuracy of the same heads on idtrail's embeddings and on a plain PyTorch loop's.
 
-python benchmarks/vision/accuracy.py PHOTOS [BACKBONE...]
+python -m benchmarks.vision.accuracy [BACKBONE...]
 """
 
 import sys
-from pathlib import Path
 
 import numpy as np
-from loops import BACKBONES, idtrail_loop, plain_loop, read_photos
 
+from benchmarks.vision.loops import BACKBONES, idtrail_loop, plain_loop, read_photos
 from idtrail.ingest.vision.discriminant import Array
 from idtrail.ingest.vision.heads import Codes, Records, judge, train_heads
 from idtrail.steps.analyses.fit_scores import FOLDS
@@ -16,8 +15,8 @@ from idtrail.steps.analyses.fit_scores import FOLDS
 SPLITS = 10
 
 
-def main(folder: str, *names: str) -> None:
-    photos, species = read_photos(Path(folder))
+def main(*names: str) -> None:
+    photos, species = read_photos()
     for name in names or BACKBONES:
         ours, plain = (loop(name)(photos).astype(float) for loop in (idtrail_loop, plain_loop))
         print(f"{name}: mean cosine between the two embeddings of a photo {(ours * plain).sum(axis=1).mean():.3f}")

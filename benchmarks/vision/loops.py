@@ -1,11 +1,12 @@
 """The two ways to embed photos that are compared: idtrail's, and a plain batched PyTorch loop.
 
-The plain loop needs `pip install torch transformers`, which idtrail itself does not.
+The plain loop needs torch and transformers, which `make build/torch` installs apart.
 """
 
 import csv
 import io
 import itertools
+import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -13,6 +14,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from benchmarks.measuring import DATA, ROOT
 from idtrail.ingest.vision import worker
 from idtrail.ingest.vision.cache import photo_cache
 from idtrail.ingest.vision.checkpoint import find_backbone
@@ -24,7 +26,7 @@ BACKBONES = ["facebook/dinov2-base", "facebook/dinov2-small", "microsoft/resnet-
 BATCH = 16
 
 
-def read_photos(folder: Path) -> tuple[list[bytes], NDArray[np.int64]]:
+def read_photos(folder: Path = DATA / "photos") -> tuple[list[bytes], NDArray[np.int64]]:
     """The files that the folder's index.csv lists, and their species as codes."""
     with (folder / "index.csv").open(encoding="utf-8") as index:
         rows = list(csv.DictReader(index))
@@ -49,6 +51,7 @@ def idtrail_loop(name: str) -> Loop:
 
 def plain_loop(name: str) -> Loop:
     """The publisher's model and preprocessing, in inference mode on every core, pooled as idtrail pools."""
+    sys.path.append(str(ROOT / "build" / "torch"))
     import torch
     import transformers
     from PIL import Image

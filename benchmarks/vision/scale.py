@@ -1,6 +1,6 @@
 """Time and peak memory of importing scores and of training heads, at one size and at ten times it. Simulated data.
 
-python benchmarks/vision/scale.py
+python -m benchmarks.vision.scale
 """
 
 import multiprocessing

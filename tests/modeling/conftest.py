@@ -1,6 +1,3 @@
-import importlib
-from pathlib import Path
-
 import numpy as np
 import polars as pl
 import pytest
@@ -46,10 +43,3 @@ def records(simulate):
         seed=1,
         verified=0.67,
     )
-
-
-@pytest.fixture
-def benchmark(monkeypatch):
-    """Imports one of the long checks, of which the tests run short versions."""
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks" / "modeling")
-    return importlib.import_module

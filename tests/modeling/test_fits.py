@@ -9,6 +9,7 @@ import pytest
 from polars.testing import assert_frame_equal
 from scipy.special import softmax
 
+from benchmarks.modeling import sbc
 from idtrail.errors import InputError, TooFewRecordsError
 from idtrail.modeling import PAPER_MODELS, ModelSpec, fit_misclassification, predict_shares
 
@@ -194,8 +195,7 @@ def test_the_package_and_its_version_load_no_numerical_library():
 
 @pytest.mark.parametrize("model", [*PAPER_MODELS, "score", "pooled"])
 @pytest.mark.extended
-def test_true_values_rank_uniformly_among_the_draws(benchmark, model):
-    sbc = benchmark("sbc")
+def test_true_values_rank_uniformly_among_the_draws(model):
     ranks, tally = sbc.run(model, "default", 30)
     # Where most reports are wrong and most voters copy them, the votes cannot identify the states.
     assert tally["unconverged"] <= 2 * (model == "pooled")

@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from benchmarks.modeling import small_region, worlds
 from idtrail.errors import InputError, TooFewRecordsError
 from idtrail.modeling import ModelSpec, borrowed_shift, fit_misclassification, lend
 from idtrail.modeling.inference.cache import load_family
@@ -30,16 +31,16 @@ def error_rate(table, spec=SPEC, **options):
     return fit.error_rates().row(-1, named=True)
 
 
-def test_pooled_finds_a_worlds_error_rate_where_variable_understates_it(benchmark, tmp_path):
-    pooled, variable = benchmark("worlds").fit_world(0, tmp_path).to_dicts()
+def test_pooled_finds_a_worlds_error_rate_where_variable_understates_it(tmp_path):
+    pooled, variable = worlds.fit_world(0, tmp_path).to_dicts()
     assert pooled["converged"]
     assert pooled["mean"] == pytest.approx(pooled["realised"], abs=0.015)
     assert variable["mean"] < variable["realised"] - 0.015
     assert pooled["log_loss"] < 0.7 * variable["log_loss"]
 
 
-def test_borrowing_brings_a_small_region_nearer_its_truth(benchmark):
-    errors = [benchmark("small_region").squared_errors(seed, 0) for seed in range(5)]
+def test_borrowing_brings_a_small_region_nearer_its_truth():
+    errors = [small_region.squared_errors(seed, 0) for seed in range(5)]
     assert np.median([(pooled / variable) ** 0.5 for pooled, variable in errors]) < 0.5
 
 

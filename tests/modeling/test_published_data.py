@@ -4,6 +4,8 @@ import polars as pl
 import pytest
 from click.testing import CliRunner
 
+from benchmarks.modeling import fusion
+from benchmarks.modeling import gulls as real_gulls
 from idtrail.cli import main
 from idtrail.modeling import PAPER_MODELS, ModelSpec, cross_validate, fit_misclassification, folds_by, score
 
@@ -56,8 +58,7 @@ def test_each_countrys_gulls_converge_near_the_counted_error_rate(real_data, cou
     assert (1 - each_record["mean"]).sum() == pytest.approx(wrong, abs=2)
 
 
-def test_fused_beats_believing_the_report_on_gulls_that_the_classifier_had_not_seen(real_data, benchmark):
-    fusion = benchmark("fusion")
+def test_fused_beats_believing_the_report_on_gulls_that_the_classifier_had_not_seen(real_data):
     table = fusion.real_gulls().filter(pl.col("country") != "NO")
     fused, believing, _ = score(cross_validate(table, fusion.GULLS, folds_by(table, "observer"))).to_dicts()
     assert fused["log_loss"] < 0.042
@@ -65,8 +66,8 @@ def test_fused_beats_believing_the_report_on_gulls_that_the_classifier_had_not_s
 
 
 @pytest.mark.parametrize("model", [*PAPER_MODELS, "score"])
-def test_each_variant_reproduces_the_papers_gull_table(real_data, benchmark, model):
-    fit, medians = benchmark("gulls").paper_fit(model)
+def test_each_variant_reproduces_the_papers_gull_table(real_data, model):
+    fit, medians = real_gulls.paper_fit(model)
     assert fit.summary["converged"], fit.summary["problem"]
     published = pl.read_csv(real_data / "gulls" / "published" / "scores.csv")
     expected = published.filter(method={"variable": "covariate", "score": "machine_learning"}.get(model, model)).select(

@@ -1,18 +1,10 @@
-import importlib
 import shutil
-from pathlib import Path
 
 import pytest
 
 import idtrail
+from benchmarks.reporting import review_queue
 from idtrail.sandbox import World
-
-
-@pytest.fixture(scope="session")
-def queue_benchmark():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(Path(__file__).parents[2] / "benchmarks" / "reporting")
-        return importlib.import_module("review_queue")
 
 
 @pytest.fixture(scope="session")
@@ -21,11 +13,11 @@ def world():
 
 
 @pytest.fixture(scope="session")
-def fitted_original(world, queue_benchmark, tmp_path_factory):
+def fitted_original(world, tmp_path_factory):
     """The simulated world, imported from both sources and fitted with a covariate."""
     folder = tmp_path_factory.mktemp("fitted")
     world.write_rainfall(folder / "rain.tif")
-    queue_benchmark.imported(world, folder, 'covariates = ["rain"]\n[covariates.rain]\nraster = "rain.tif"\n')
+    review_queue.imported(world, folder, 'covariates = ["rain"]\n[covariates.rain]\nraster = "rain.tif"\n')
     idtrail.import_files(world.write_dwca(folder / "world.zip"), folder)
     assert {refit.status for refit in idtrail.refit(folder)} == {"fitted"}
     return folder

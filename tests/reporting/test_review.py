@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import idtrail
+from benchmarks.reporting import review_queue
 from idtrail.errors import InputError
 from support.records import every_taxon, ident, observation, occurrence, write_dwca
 from support.workspaces import command, configure, rows, value
@@ -81,8 +82,8 @@ def test_a_record_confirmed_without_a_history_is_doubted_as_one_with_a_supporter
     assert value(small, "select change from changes where record_id = 'inat:50' and change != 'new'") == "history_added"
 
 
-def test_the_queue_finds_eight_times_a_random_samples_errors(world, fitted_original, queue_benchmark):
-    found = queue_benchmark.errors_found(world, fitted_original, 50)
+def test_the_queue_finds_eight_times_a_random_samples_errors(world, fitted_original):
+    found = review_queue.errors_found(world, fitted_original, 50)
     assert found["queue"] >= 8 * found["random"]
     assert found["queue"] > found["disputed first"]
 
