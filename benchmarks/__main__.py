@@ -37,8 +37,9 @@ def main(chosen):
     if chosen:
         return
     machine = f"{os.cpu_count()} {platform.machine()} cores under {platform.system()}"
+    minutes = (time.monotonic() - started) / 60
     section = [
-        f"\nOne run of {(time.monotonic() - started) / 60:.0f} minutes on {datetime.now(UTC):%Y-%m-%d}, on {machine}.\n",
+        f"\nOne run of {minutes:.0f} minutes on {datetime.now(UTC):%Y-%m-%d}, on {machine}.\n",
         "\n### Targets\n\n",
         row(*TARGET_HEADINGS) + "\n" + "|---" * len(TARGET_HEADINGS) + "|\n",
         *(printed[part] for part in TARGETS),

@@ -3,9 +3,10 @@
 import click
 
 from idtrail.cli.occupancy_fit import fit
+from idtrail.cli.occupancy_histories import histories
 from idtrail.cli.occupancy_studies import calibrate, curve, simulate
 
 
-@click.group(commands=[simulate, fit, calibrate, curve], context_settings={"show_default": True})
+@click.group(commands=[simulate, fit, calibrate, curve, histories], context_settings={"show_default": True})
 def occupancy() -> None:
     """Simulate, fit and calibrate occupancy surveys with false positives."""
