@@ -30,7 +30,7 @@ def cells(row: RegionStatus) -> tuple[str, ...]:
         row.region,
         "ok" if row.is_ok else "STALE" if row.is_stale else "PROBLEM",
         "not pulled" if age is None else f"{age:.1f} h" if age < 48 else f"{age / 24:.0f} days",
-        "" if row.rows_expected is None else f"{row.rows_received:,} of {row.rows_expected:,}",
+        "" if not row.rows_expected else f"{row.rows_received:,} of {row.rows_expected:,}",
         "" if row.fit_id is None else f"{row.wrong_reports:,} in {row.verified_records:,}",
         ", ".join(form.format(value) for form, value in diagnostics.items() if value is not None),
         "; ".join(filter(None, [refit, row.other_analyses])),

@@ -33,10 +33,12 @@ def forecast(estimate: Estimate) -> pl.DataFrame:
         truth = records.state[rows]
         fitted, pareto_k = _leave_one_out(estimate, rows)
     label = records.label[rows]
+    smoothed, is_coarser = _smoothed_counts(records, rows), ~records.is_error.any(axis=0)[label]
     predictors = {
         model.spec.model: normalised(fitted * verification_weights(records, rows)),
-        BELIEVE: records.matches[:, label].astype(np.float64),
-        SMOOTHED: _smoothed_counts(records, rows),
+        # A report above the states names none of them, and is no mistake to be put right.
+        BELIEVE: np.where(is_coarser, smoothed, records.matches[:, label]),
+        SMOOTHED: smoothed,
     }
     shared = pl.DataFrame(
         {
