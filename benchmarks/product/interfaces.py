@@ -74,9 +74,11 @@ FEATURES = [
     (
         "Map with corrections",
         False,
-        "bias model ../points.parquet --grid ../area.parquet --covariates rain --response name --species {species} --out map",
+        "bias model ../points.parquet --grid ../area.parquet --covariates rain --out map "
+        "--response name --species {species}",
         MODELS + "spec = bias.MapSpec(covariates=['rain'], response='name', species={species}); "
-        "fit = bias.model_distribution(pl.read_parquet('../points.parquet'), spec, pl.read_parquet('../area.parquet')); "
+        "points, area = pl.read_parquet('../points.parquet'), pl.read_parquet('../area.parquet'); "
+        "fit = bias.model_distribution(points, spec, area); "
         "fit.scores, fit.importance, fit.maps",
     ),
 ]
