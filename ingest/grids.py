@@ -39,9 +39,11 @@ def cells_near(path: Path, points: pl.DataFrame, reach_m: float, most: int) -> p
 
 def points_within(outline: shapely.Geometry, count: int) -> pl.DataFrame:
     """`longitude` and `latitude` of about `count` points in rows, each of which stands for an equal area."""
-    area = shapely.transform(outline, lambda xy: np.column_stack([xy[:, 0], np.sin(np.radians(xy[:, 1]))])).area
+    area = shapely.area(
+        shapely.transform(outline, lambda xy: np.column_stack([xy[:, 0], np.sin(np.radians(xy[:, 1]))]))
+    )
     spacing = np.sqrt(np.degrees(area) / count)
-    west, south, east, north = outline.bounds
+    west, south, east, north = shapely.bounds(outline)
     latitudes = np.linspace(south, north, 2 * max(round((north - south) / spacing), 1) + 1)[1::2]
     rows = [shapely.LineString([(west, latitude), (east, latitude)]) for latitude in latitudes]
     stretches = shapely.get_parts(shapely.intersection(rows, shapely.simplify(outline, spacing / 10)))

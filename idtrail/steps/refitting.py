@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import copy_context
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -77,7 +78,7 @@ def refit_regions(
     with ThreadPoolExecutor(workers.count) as threads, progress("Refitting", len(keys), "fits") as advance:
         # Bias maps read the region's misclassification fit, so they go last and seldom have to wait for it.
         for key in sorted(keys, key=lambda key: key[2] == "bias"):
-            futures[key] = threads.submit(copy_context().run, take, *key)
+            futures[key] = threads.submit(copy_context().run, partial(take, *key))
         try:
             pending = set(futures.values())
             while pending:

@@ -8,6 +8,7 @@ import polars as pl
 from idtrail.database import packaged_sql
 from idtrail.errors import WorkspaceError
 from idtrail.files import replacing
+from idtrail.reporting.database import rows
 from idtrail.sandbox import Services, World
 from idtrail.steps.querying import published_database, query
 from idtrail.workspace import SETTINGS_FILE, Workspace
@@ -41,7 +42,7 @@ _OCCUPANCY_ERRORS = """
     with truths as (
         select fit_id, state, sign(detections) as naive, occupied as fitted, is_occupied::integer as actual
         from occupancy_sites as sites
-        join truth on name = state and sites.site = site_at(truth.longitude, truth.latitude, ?)
+        join truth on name = state and sites.site = site_at(truth.longitude, truth.latitude, $km)
     ),
     errors as (
         select estimate, abs(avg(value - actual)) as share, avg((value - actual) ** 2) as site
@@ -119,4 +120,4 @@ def occupancy_errors(workspace: Workspace, world: World) -> pl.DataFrame:
     with published_database(workspace) as db:
         db.execute(packaged_sql("idtrail.sql", "macros"))
         db.register("truth", world.occupancy())
-        return db.sql(_OCCUPANCY_ERRORS, params=[workspace.settings.studies["simulated"].sites.km]).pl()
+        return rows(db, _OCCUPANCY_ERRORS, km=workspace.settings.studies["simulated"].sites.km)

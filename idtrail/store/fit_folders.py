@@ -1,5 +1,6 @@
 """Reading a fit's folder, and redacting it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -63,7 +64,7 @@ def _without_sites(folder: Path, records: pl.DataFrame, is_erased: pl.Series, is
     if not (is_gone := is_erased | is_obscured).any():
         return records, {}
     touched, records = records.filter(is_gone), _blanked(records, is_gone, records.columns)
-    edits = {
+    edits: dict[str, Callable[[pl.DataFrame], pl.DataFrame]] = {
         "places": lambda rows: _semi(rows, records, "site"),
         "chances": lambda rows: _semi(rows, records, "record_id"),
         SITE_RESULTS: lambda rows: rows.join(touched, on="site", how="anti", maintain_order="left"),

@@ -73,7 +73,7 @@ class BiasJob:
             spread(_REFERENCE_POINTS),
             spread(settings.grid_cells),
             **options,
-            chances_from=fit and fit.fit_id,
+            chances_from=fit.fit_id if fit else None,
         )
         data = digests(**job._inputs) | {"misclassification": job.chances_from}
         description = {"data": data, "states": visits.states, "options": options}
@@ -81,8 +81,8 @@ class BiasJob:
 
     @classmethod
     def from_folder(cls, folder: Path) -> Self:
-        tables = [read_table(folder, name) for name in ("chances", "reference", "cells")]
-        return cls(Visits.from_folder(folder), *tables, **read_document(folder, "inputs")["options"])
+        chances, reference, grid = (read_table(folder, name) for name in ("chances", "reference", "cells"))
+        return cls(Visits.from_folder(folder), chances, reference, grid, **read_document(folder, "inputs")["options"])
 
     def objection(self, figures: Mapping[str, Any]) -> None:
         return None
