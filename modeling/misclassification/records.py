@@ -18,6 +18,8 @@ from idtrail.modeling.spec import COARSER, FUSED, OTHER, POOLED_MODELS, SCORE_MO
 BORROWED = "(borrowed)"
 # Below this a study's rates would be little but the prior.
 MIN_VERIFIED_IN_STUDY = 10
+# Checked before any array of states by labels is made.
+_MOST_NAMES = 1_000
 
 
 @dataclass(frozen=True)
@@ -164,6 +166,8 @@ def _check_size(states: list[str], labels: list[str], verified: int, spec: Model
             "Widen the years or the region."
         )
     for kind, names in (("verified", states), ("reported", labels)):
+        if len(names) > _MOST_NAMES:
+            raise InputError(f'There are {len(names):,} {kind} names, too many to fit. Merge rare ones into "other".')
         if len(names) < 2:
             raise TooFewRecordsError(
                 f'Every {kind} name is "{names[0]}", and a fit needs two or more. Add records of another.'
