@@ -15,13 +15,19 @@ from idtrail.settings.section import Section, suggest
 from idtrail.settings.services import Services, Sync
 from idtrail.settings.studies import RESERVED_NAMES, Covariate, Region, Study
 
+MAX_BYTES = 1 << 20
+
 
 def load_settings(path: Path) -> "Settings":
     """Read and validate a settings file. Every fault found is named in one error."""
+    if path.stat().st_size > MAX_BYTES:
+        raise SettingsError(f"{path} is over {MAX_BYTES >> 20} MB. Put long lists of names in files of their own.")
     try:
         return Settings.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise SettingsError(f"{path} is not valid TOML in UTF-8: {error}") from error
+    except RecursionError as error:
+        raise SettingsError(f"{path} nests too deeply to be settings. Check its brackets.") from error
     except ValidationError as error:
         faults = [
             ": ".join(filter(None, [".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")]))
