@@ -15,6 +15,7 @@ from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from idtrail.sandbox import gbif, inaturalist, media
+from idtrail.sandbox.deviations import Deviations
 from idtrail.sandbox.downloads import Downloads
 from idtrail.sandbox.faults import Faults
 from idtrail.sandbox.wire import Reply, Request, Service, Source
@@ -30,6 +31,7 @@ class Services:
     media_url: str
     # The files that the media host serves, by photo id. It starts with none.
     photos: dict[int, bytes]
+    deviations: Deviations
 
 
 @contextmanager
@@ -38,6 +40,7 @@ def serve(source: Source, *, tls: ssl.SSLContext | None = None) -> Iterator[Serv
     log: list[Request] = []
     faults, downloads, lock = Faults(), Downloads(source), threading.Lock()
     photos: dict[int, bytes] = {}
+    deviations = Deviations()
     routes: dict[Service, Callable[[Request], Reply]] = {
         "gbif": partial(gbif.answer, source, downloads),
         "inaturalist": partial(inaturalist.answer, source),
@@ -48,14 +51,14 @@ def serve(source: Source, *, tls: ssl.SSLContext | None = None) -> Iterator[Serv
         with lock:
             log.append(request)
             request.fault = faults.strike(request, source.now.date())
-            reply = faults.refusal(request) or routes[request.service](request)
+            reply = faults.refusal(request) or deviations.answer(request, routes[request.service])
             request.status = None if request.fault == "hang" else reply.status
             reply.headers["Date"] = format_datetime(source.now, usegmt=True)
             return reply
 
     with ExitStack() as stack:
         urls = {service: stack.enter_context(_Server(service, answer, faults, tls)).url for service in routes}
-        yield Services(urls["gbif"], urls["inaturalist"], log, faults, downloads, urls["media"], photos)
+        yield Services(urls["gbif"], urls["inaturalist"], log, faults, downloads, urls["media"], photos, deviations)
 
 
 class _Server(ThreadingTCPServer):
