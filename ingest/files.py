@@ -26,8 +26,9 @@ from idtrail.store.kinds import TOMBSTONES
 from idtrail.store.pseudonyms import Pseudonyms
 from idtrail.store.tombstones import Tombstones
 from idtrail.store.transaction import Transaction
+from idtrail.tabular.sheets import is_workbook
 from idtrail.tabular.source import ZIP, Source, is_clutter
-from idtrail.tabular.tables import is_workbook, open_table
+from idtrail.tabular.tables import open_table
 
 type ImportAs = Literal["reports", "scores", "verdicts"] | None
 

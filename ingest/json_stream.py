@@ -1,10 +1,9 @@
 """Typed objects from a JSON array or sequence of any size, in bounded memory."""
 
 import codecs
-import io
 import re
 from collections.abc import Callable, Iterator
-from typing import IO
+from functools import partial
 
 import msgspec
 import numpy as np
@@ -26,27 +25,18 @@ def is_json(head: bytes) -> bool:
 
 def json_objects[T](source: Source, kind: type[T]) -> Iterator[T]:
     """The top-level objects of a file. One that is not a `kind` raises `msgspec.ValidationError`."""
-    with source.open() as stream:
-        try:
-            yield from _decode(_utf8_blocks(stream, source.head(3)), kind, source)
-        except msgspec.ValidationError:
-            raise
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            # The decoder's offset counts from the start of a block, which tells the user nothing.
-            cause = "it ends within a record" if "truncated" in str(error) else re.sub(r" \(byte \d+\)", "", str(error))
-            raise InputError(f"{source} is truncated or damaged: {cause}. Download or copy it again.") from error
-        except RecursionError as error:
-            raise InputError(f"{source} nests far deeper than any real record does.") from error
-
-
-def _utf8_blocks(stream: IO[bytes], head: bytes) -> Callable[[], bytes]:
-    """A function that reads the next block. PowerShell's `>` writes UTF-16, and Notepad a byte-order mark."""
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = io.TextIOWrapper(stream, encoding="utf-16")
-        return lambda: text.read(BLOCK_BYTES).encode()
-    if head == codecs.BOM_UTF8:
-        stream.read(3)
-    return lambda: stream.read(BLOCK_BYTES)
+    # PowerShell's `>` writes UTF-16.
+    encoding = "utf_16" if source.head(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf_8"
+    try:
+        yield from _decode(partial(next, source.utf8_blocks(BLOCK_BYTES, encoding), b""), kind, source)
+    except msgspec.ValidationError:
+        raise
+    except (msgspec.DecodeError, UnicodeError) as error:
+        # The decoder's offset counts from the start of a block, which tells the user nothing.
+        cause = "it ends within a record" if "truncated" in str(error) else re.sub(r" \(byte \d+\)", "", str(error))
+        raise InputError(f"{source} is truncated or damaged: {cause}. Download or copy it again.") from error
+    except RecursionError as error:
+        raise InputError(f"{source} nests far deeper than any real record does.") from error
 
 
 def _decode[T](read: Callable[[], bytes], kind: type[T], source: Source) -> Iterator[T]:

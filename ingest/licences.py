@@ -6,7 +6,7 @@ import polars as pl
 
 
 def licence_codes(spellings: pl.Series) -> pl.Series:
-    """`cc0`, `cc-by`, `cc-by-nc` and so on. Null stays null, and means that all rights are reserved."""
+    """`cc0`, `cc-by`, `cc-by-nc` and so on. Null means that all rights are reserved, as does any unknown one."""
     codes = {spelling: _code(spelling) for spelling in spellings.drop_nulls().unique()}
     return spellings.replace_strict(codes, default=None, return_dtype=pl.String)
 
@@ -17,4 +17,7 @@ def _code(spelling: str) -> str | None:
         return "cc0"
     if "by" in words and ("cc" in words or "creativecommons" in words):
         return "-".join(["cc", "by", *(term for term in ("nc", "nd", "sa") if term in words)])
-    return None if words in ([], ["unspecified"]) else spelling.lower()
+    if words == ["pd"] or "publicdomain" in "".join(words):
+        return "pd"
+    # A site export gives a reserved photo the address of an article on copyright as its licence.
+    return "gfdl" if "gfdl" in words or "fdl" in words else None

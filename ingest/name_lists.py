@@ -1,5 +1,6 @@
 """A centre's lists of names: its sensitive species, and what species are called in its language."""
 
+import re
 from pathlib import Path
 
 import polars as pl
@@ -7,7 +8,7 @@ import polars as pl
 from idtrail.errors import SettingsError
 from idtrail.ingest.own_tables import listed, taxon_name
 from idtrail.tabular.source import Source
-from idtrail.tabular.tables import Table, open_table
+from idtrail.tabular.tables import Table, TextTable, open_table
 
 _SCIENTIFIC = ("scientific_name", "latin_name", "taxon_name", "species", "taxon", "name")
 _LOCAL = ("local_name", "vernacular_name", "common_name")
@@ -16,10 +17,14 @@ _LOCAL = ("local_name", "vernacular_name", "common_name")
 def read_name_list(path: Path) -> list[str]:
     """The names in a table's column of scientific names, or in a plain list with or without a heading."""
     table = open_table(Source(path))
+    if isinstance(table, TextTable) and table.dialect.separator == "," and table.find(*_SCIENTIFIC) is None:
+        # A plain list has commas too, in such names as "Larus canus Linnaeus, 1758".
+        lines = TextTable(table.source, separators="\t")
+        if not any(re.search(r",(?!\s?\d{4})", name) for name in _plain_list(lines)):
+            table = lines
     is_plain = len(table.columns) == 1
-    names = _columns(table, name=0 if is_plain else _find(table, _SCIENTIFIC))["name"].to_list()
-    found = pl.DataFrame({"name": [*names, *table.columns * is_plain]}).select(taxon_name(pl.col("name")))
-    return sorted(found["name"].drop_nulls().unique())
+    names = _plain_list(table) if is_plain else _columns(table, name=_find(table, _SCIENTIFIC))["name"].to_list()
+    return sorted(pl.select(taxon_name(pl.lit(pl.Series(names, dtype=pl.String)))).to_series().drop_nulls().unique())
 
 
 def read_local_names(path: Path) -> dict[str, str]:
@@ -34,9 +39,12 @@ def _find(table: Table, spellings: tuple[str, ...]) -> int:
     return position
 
 
+def _plain_list(table: Table) -> list[str]:
+    return [table.columns[0], *_columns(table, name=0)["name"]]
+
+
 def _columns(table: Table, **positions: int) -> pl.DataFrame:
-    chunks = [chunk.select(list(positions)) for chunk in table.chunks(positions)]
+    names = table.whole(positions)
     # A row that was skipped would leave a species unprotected.
-    if table.malformed:
-        raise SettingsError(f"{table.source}: row {table.malformed[0][0]} {table.malformed[0][1]}.")
-    return pl.concat([pl.DataFrame(schema=dict.fromkeys(positions, pl.String)), *chunks])
+    table.refuse_malformed()
+    return names

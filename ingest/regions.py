@@ -1,5 +1,7 @@
 """The outlines of regions, in longitude and latitude."""
 
+import unicodedata
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +11,7 @@ import shapely
 from idtrail.errors import SettingsError
 from idtrail.settings.section import suggest
 from idtrail.settings.studies import Region
+from idtrail.tabular.source import Source
 
 
 def read_outline(name: str, region: Region, root: Path) -> shapely.Geometry:
@@ -20,14 +23,16 @@ def read_outline(name: str, region: Region, root: Path) -> shapely.Geometry:
     where = f"regions.{name}: {path}"
     if not path.is_file():
         raise SettingsError(f"{where} does not exist.")
+    Source(path).check_size()
     try:
         layers = [str(layer) for layer, _ in pyogrio.list_layers(path)]
         if region.layer not in layers and (region.layer or len(layers) > 1):
             raise SettingsError(
                 f"{where} needs `layer` to name one of its layers ({suggest(region.layer or '', layers)})"
             )
-        meta, _, geometries, columns = pyogrio.raw.read(path, layer=region.layer, force_2d=True)
-    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
+        with warnings.catch_warnings(action="ignore"):
+            meta, _, geometries, columns = pyogrio.raw.read(path, layer=region.layer, force_2d=True)
+    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError, UnicodeDecodeError) as error:
         raise SettingsError(f"{where} is not a GeoJSON or GeoPackage file that can be read.") from error
     if geometries is None or meta["crs"] is None:
         raise SettingsError(f"{where} states no coordinate system. Save it with one.")
@@ -38,12 +43,16 @@ def read_outline(name: str, region: Region, root: Path) -> shapely.Geometry:
         if field not in attributes:
             raise SettingsError(f'{where} has no field "{field}" ({suggest(field, attributes)})')
         values = [str(value).removesuffix(".0") for value in attributes[field]]
-        if str(wanted) not in values:
+        matches = np.array([_folded(value) == _folded(str(wanted)) for value in values], dtype=bool)
+        if not matches.any():
             raise SettingsError(
                 f'{where} has no feature with {field} "{wanted}" ({suggest(str(wanted), sorted(set(values)))})'
             )
-        picked &= np.array(values) == str(wanted)
-    shapes = [shape for shape in shapely.from_wkb(geometries[picked]) if shape is not None and shape.area > 0]
+        picked &= matches
+    shapes = shapely.from_wkb(geometries[picked], on_invalid="fix")
+    if shapely.is_missing(shapes).any() or not np.isfinite(shapely.get_coordinates(shapes)).all():
+        raise SettingsError(f"{where} has a feature whose outline is missing or damaged. Mend it, or remove it.")
+    shapes = [shape for shape in shapes if shape.area > 0]
     if not shapes:
         raise SettingsError(f"{where} has no polygons among the features picked.")
     outline = shapely.union_all(shapely.make_valid(shapes))
@@ -55,6 +64,10 @@ def read_outline(name: str, region: Region, root: Path) -> shapely.Geometry:
     if max(abs(west), abs(east)) > 180.001 or max(abs(south), abs(north)) > 90.001:
         raise SettingsError(f"{where} has coordinates that are not degrees. Save it with its true coordinate system.")
     return outline
+
+
+def _folded(value: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", value).casefold().split())
 
 
 def is_inside(outline: shapely.Geometry, points: pl.DataFrame) -> pl.Series:

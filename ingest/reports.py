@@ -38,11 +38,9 @@ def read_reports(table: Table, intake: Intake) -> None:
             f"{table.source} is not a table of reports: it has no column {', and no '.join(missing)}. "
             + listed(table.columns)
         )
-    chunks = list(table.chunks(positions))
+    rows = table.whole(positions)
     intake.reject_malformed(table)
-    if not chunks:
-        return
-    rows = pl.concat(chunks).with_columns(
+    rows = rows.with_columns(
         *ids(),
         reported_name=taxon_name(pl.col("$reported_name")),
         verified_name=taxon_name(pl.col("$verified_name")),

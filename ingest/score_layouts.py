@@ -116,7 +116,6 @@ def _numeric(table: Table, columns: dict[int, str]) -> list[Pair]:
     }
     majority = [score_value(pl.col(name)).count().cast(pl.Int64) * 2 - pl.col(name).count() for name in named]
     margins = [chunk.select(majority) for chunk in table.chunks(named)] if named else []
-    table.malformed.clear()
     positions = [named[margin.name] for margin in pl.concat(margins).sum() if margin.item() >= 0] if margins else []
     return [Pair(_spaced(columns[position]), position) for position in positions]
 

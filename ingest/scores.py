@@ -78,14 +78,11 @@ def _id_positions(table: Table, spellings: dict[str, list[str]]) -> dict[str, in
 
 def _read_ids(path: Path) -> dict[str, list[int]]:
     table = open_table(Source(path))
-    chunks = list(table.chunks(_id_positions(table, ID_SPELLINGS)))
-    if not chunks:
+    rows = table.whole(_id_positions(table, ID_SPELLINGS)).with_columns(ids())
+    table.refuse_malformed()
+    if rows.is_empty():
         raise InputError(f"{path} lists no training records.")
-    rows = pl.concat(chunks).with_columns(ids())
-    if (
-        faulty := [row for row, _ in table.malformed]
-        or rows.filter(pl.any_horizontal(ID_FAULTS.values()))[ROW].to_list()
-    ):
+    if faulty := rows.filter(pl.any_horizontal(ID_FAULTS.values()))[ROW].to_list():
         raise InputError(f"{path}: data row {faulty[0]} does not hold an id with all its digits.")
     return {name: rows[name].drop_nulls().sort().to_list() for name in ID_SPELLINGS if rows[name].count()}
 

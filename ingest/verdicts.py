@@ -29,8 +29,6 @@ _AGREES = ["present name", "present", "right", "correct", "confirmed", "agree", 
 _ALTERNATIVE = ["alternative", "the alternative", "likely alternative"]
 _DISAGREES = ["wrong", "incorrect", "no", "false", "disagree"]
 _PASSES = ["unsure", "not sure", "uncertain", "skip", "pass"]
-# A spreadsheet saves its own language's word for true in a text file.
-_TRUE = ["true", "1", "yes", "x", "sann", "sand", "sant", "tosi", "wahr", "vrai", "waar", "verdadero", "vero"]
 _RECORDS = """
     select record_id, observation_id, gbif_id from verifications
     where record_id in (select unnest(?)) or observation_id in (select unnest(?)) or gbif_id in (select unnest(?))
@@ -58,16 +56,16 @@ def read_verdicts(table: Table, published: Published, intake: Intake) -> None:
         raise InputError(
             f"{table.source} is not a table of verdicts: it has no column {lacking}. " + listed(table.columns)
         )
-    chunks = list(table.chunks(positions))
+    rows = table.whole(positions)
     intake.reject_malformed(table)
-    if not chunks:
+    if rows.is_empty():
         return
     word = pl.col("$verdict").str.to_lowercase().str.replace_all(r"\s+", " ").str.strip_chars(" .!")
     cell = pl.when(word.is_in(_AGREES)).then("$present").when(word.is_in(_ALTERNATIVE)).then("$alternative")
-    rows = _with_records(pl.concat(chunks), published).with_columns(
+    rows = _with_records(rows, published).with_columns(
         name=taxon_name(cell.when(~word.is_in([*_DISAGREES, *_PASSES, "withdraw"])).then("$verdict")),
         present_name=taxon_name(pl.col("$present")),
-        is_audit=pl.col("$audit").str.to_lowercase().is_in(_TRUE).fill_null(False),
+        is_audit=cells.flag(pl.col("$audit")).fill_null(False),
     )
     known = set(published(_NAMES, ()).to_series().drop_nulls())
     unknown = [name for name in rows["name"].drop_nulls().unique() if not _is_plausible(name, known)]

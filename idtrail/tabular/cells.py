@@ -13,12 +13,18 @@ _ISO_TIME = (
     r"^(?<date>\d{4}-\d\d-\d\d)(?:[T ](?<minute>\d\d:\d\d)(?<second>:\d\d(?:\.\d+)?)?)?"
     r" ?(?:Z|UTC|GMT|(?<hours>[+-]\d\d):?(?<minutes>\d\d)?)?$"
 )
-_LOCAL_TIME = r"^(?<a>\d{1,4})[./ -](?<b>\d{1,2}|[A-Za-z]{3,9})[./ -](?<c>\d{1,4})\.?(?:,? (?<clock>\d.*))?$"
+_LOCAL_TIME = (
+    r"^(?<a>[0-9]{1,4})(?:\. |[./ -])(?<b>[0-9]{1,2}|[A-Za-z]{3,9})(?:[.,] |[./ -])(?<c>[0-9]{1,4})\.?"
+    r"(?:,? (?<clock>[0-9].*))?$"
+)
 _NAMED_MONTH_FIRST = r"^([A-Za-z]{3,9})\.? (\d{1,2}),? (\d{4})"
-_CLOCK = r"(?i)^(?<h>\d{1,2})[:.](?<m>\d\d)(?:[:.](?<s>\d\d))? ?(?<half>[ap]m)?"
+_CLOCK = r"(?i)^(?<h>[0-9]{1,2})[:.](?<m>\d\d)(?:[:.](?<s>\d\d))?\s?(?<half>[ap]m)?"
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
-_FLAGS = dict.fromkeys(["true", "t", "yes", "y", "1"], True) | dict.fromkeys(["false", "f", "no", "n", "0"], False)
+# A spreadsheet saves its own language's words for these in a text file.
+_TRUE = "true t yes y 1 1.0 x ja sann sand sant tosi wahr vrai waar verdadero verdadeiro vero prawda"
+_FALSE = "false f no n 0 0.0 nei nej nein usann falsk falskt epätosi falsch faux onwaar falso fałsz"
+_FLAGS = dict.fromkeys(_TRUE.split(), True) | dict.fromkeys(_FALSE.split(), False)
 
 
 def identifier(cell: pl.Expr) -> pl.Expr:
@@ -41,6 +47,12 @@ def metres(cell: pl.Expr) -> pl.Expr:
     """A distance. Nobody measures one to the millimetre, so the comma in `27,400` marks thousands."""
     is_grouped = cell.str.contains(r"^[1-9]\d{0,2}(,\d{3})+(\.\d+)?$")
     return number(pl.when(is_grouped).then(cell.str.replace_all(",", "", literal=True)).otherwise(cell))
+
+
+def whole_number(cell: pl.Expr) -> pl.Expr:
+    """A number that its source never gives with decimals, so that any mark before three digits is for thousands."""
+    is_grouped = cell.str.contains(r"^[1-9]\d{0,2}([,. ']\d{3})+$")
+    return metres(pl.when(is_grouped).then(cell.str.replace_all(r"\D", "")).otherwise(cell))
 
 
 def flag(cell: pl.Expr) -> pl.Expr:
@@ -68,17 +80,27 @@ class Calendar:
 
     def __init__(self, file: object) -> None:
         self._file = file
-        self._day_first: bool | None = None
+        # A cell that shows the day first, under True, or the month first.
+        self._proofs: dict[bool, str] = {}
 
     def learn(self, *columns: pl.Series) -> None:
         """Take the order from any cell that can be read only one way."""
+        a, b = pl.col("a"), pl.col("b")
+        shows = {
+            True: (a.is_between(13, 31) | pl.col("is_dotted")) & (b <= 12),
+            False: b.is_between(13, 31) & (a <= 12),
+        }
         for cells in columns:
-            if self._day_first is None:
-                parts = _local_parts(cells).filter(~pl.col("year_first") & ~pl.col("is_named"))
-                if (parts["a"] > 12).any() or parts["is_dotted"].any():
-                    self._day_first = True
-                elif (parts["b"] > 12).any():
-                    self._day_first = False
+            unlike_iso = cells.filter(cells.str.find("-", literal=True).ne_missing(4))
+            parts = _local_parts(unlike_iso).filter(~pl.col("year_first") & ~pl.col("is_named"))
+            for is_day_first, test in shows.items():
+                if len(proofs := parts.filter(test)["cell"]):
+                    self._proofs.setdefault(is_day_first, proofs[0])
+        if len(self._proofs) > 1:
+            raise InputError(
+                f'{self._file} has the day first in "{self._proofs[True]}" and the month first in '
+                f'"{self._proofs[False]}". Save dates as 2024-12-31.'
+            )
 
     def times(self, cells: pl.Series, *, guess_nothing: bool = False) -> pl.Series:
         """Dates or times in UTC. A cell that could be read two ways is an error, or null with `guess_nothing`."""
@@ -88,13 +110,13 @@ class Calendar:
         self.learn(cells)
         parts = _local_parts(cells)
         a, b, c, year_first = pl.col("a"), pl.col("b"), pl.col("c"), pl.col("year_first")
-        unclear = ~year_first & ~pl.col("is_named") & (a != b) & (self._day_first is None)
+        unclear = ~year_first & ~pl.col("is_named") & (a != b) & (not self._proofs)
         if not guess_nothing and len(examples := parts.filter(unclear)["cell"]):
             raise InputError(
                 f'{self._file}: "{examples[0]}" in column {cells.name} could have the day or the month first. '
                 "Save dates as 2024-12-31."
             )
-        day_first = pl.col("is_named") | bool(self._day_first)
+        day_first = pl.col("is_named") | (True in self._proofs)
         clock = pl.col("clock").str.extract_groups(_CLOCK).struct
         hour, half = clock["h"].cast(pl.Int32), clock["half"].str.to_lowercase()
         spelt = pl.format(
@@ -125,5 +147,5 @@ def _local_parts(cells: pl.Series) -> pl.DataFrame:
         year_first=part["a"].str.len_chars() == 4,
         is_named=named.is_not_null(),
         # No common locale writes the month first with dots.
-        is_dotted=cell.str.contains(r"^\d{1,2}\.\d{1,2}\."),
+        is_dotted=cell.str.contains(r"^\d{1,2}\. ?\d{1,2}\."),
     )

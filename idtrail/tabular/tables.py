@@ -1,27 +1,32 @@
 """One interface to every table format: a header, and chunks of chosen columns as text."""
 
-import io
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from pathlib import Path
-from typing import IO
+from contextlib import contextmanager
 
 import polars as pl
 import pyarrow as pa
-from pyarrow import csv as arrow_csv
 
 from idtrail.ahead import ahead
 from idtrail.errors import InputError
-from idtrail.tabular.dialect import SAMPLE_ROWS, find_dialect, header_index
+from idtrail.tabular.delimited import ROW, Splitter
+from idtrail.tabular.dialect import SEPARATORS, find_dialect
+from idtrail.tabular.sheets import is_workbook, read_sheet
 from idtrail.tabular.source import OLD_EXCEL, PARQUET, ZIP, Source
 
-ROW = "__row"
+__all__ = ["CHUNK_ROWS", "ROW", "ParquetTable", "Table", "TextTable", "open_table", "plain"]
+
 CHUNK_ROWS = 50_000
-BLOCK_BYTES = 2 << 20
-TAIL_BYTES = 200
+# As many as a spreadsheet has.
+MAX_COLUMNS = 16_384
+MAX_WHOLE_CELLS = 300_000_000
 # R writes NA, which is also Namibia's code: readers of country codes pass `keep_na`.
 MISSING = ["", "NA", "N/A", "#N/A", "n/a", "NULL", "null", "NaN", "nan"]
+_PARQUET_DAMAGE = (
+    *(pa.ArrowException, OSError, UnicodeDecodeError),
+    *(pl.exceptions.PolarsError, pl.exceptions.PanicException),
+)
 
 
 def open_table(source: Source) -> "Table":
@@ -32,15 +37,12 @@ def open_table(source: Source) -> "Table":
     if magic == OLD_EXCEL or (magic == ZIP and is_workbook(source)):
         return SheetTable(source)
     if magic == ZIP:
-        members = [] if source.member else source.members()
-        if len(members) != 1:
+        if source.member:
+            raise InputError(f"{source} is an archive inside an archive. Unpack the outer one.")
+        if len(members := source.members()) != 1:
             raise InputError(f"{source} is an archive of {len(members)} files, not one table.")
         return open_table(members[0])
     return TextTable(source)
-
-
-def is_workbook(source: Source) -> bool:
-    return not source.member and any(m.member in ("xl/workbook.xml", "content.xml") for m in source.members())
 
 
 def plain(name: str) -> str:
@@ -50,14 +52,17 @@ def plain(name: str) -> str:
 
 class Table(ABC):
     def __init__(self, source: Source, columns: list[str]) -> None:
+        if len(columns) > MAX_COLUMNS:
+            raise InputError(f"{source} has {len(columns):,} columns, and a table may have {MAX_COLUMNS:,}.")
         self.source = source
         self.columns = columns
+        self._plain_names = [plain(name) for name in columns]
         # Rows that could not be split into these columns, as (row number, reason). Filled while reading.
         self.malformed: list[tuple[int, str]] = []
 
     def find(self, *spellings: str) -> int | None:
         """The position of the first of these columns that the table has."""
-        names = [plain(name) for name in self.columns]
+        names = self._plain_names
         for spelling in spellings:
             if names.count(plain(spelling)) > 1:
                 raise InputError(f'{self.source} has two columns named "{spelling}". Remove one.')
@@ -66,7 +71,7 @@ class Table(ABC):
         return None
 
     def has(self, *names: str) -> bool:
-        return {plain(name) for name in names} <= {plain(name) for name in self.columns}
+        return all(plain(name) in self._plain_names for name in names)
 
     def chunks(self, wanted: Mapping[str, int | None], *, keep_na: str | None = None) -> Iterator[pl.DataFrame]:
         """The columns at these positions under these names, as trimmed text, with `ROW` counting from 1.
@@ -75,139 +80,108 @@ class Table(ABC):
         """
         present = {name: position for name, position in wanted.items() if position is not None}
         absent = [pl.lit(None, pl.String).alias(name) for name in wanted if name not in present]
-        first = 1
+        self.malformed.clear()
         for raw in ahead(self._read(sorted(set(present.values())))):
-            numbers = pl.int_range(first, first + len(raw), eager=True)
-            first += len(raw)
-            if self.malformed:
-                # Rows that were set aside keep their numbers.
-                skipped = [row - n for n, (row, _) in enumerate(self.malformed)]
-                numbers += pl.Series(skipped).search_sorted(numbers, side="right")
             columns = [_cleaned(raw[str(at)], keep_na=name == keep_na).alias(name) for name, at in present.items()]
-            chunk = pl.DataFrame(columns).with_columns(*absent, numbers.alias(ROW))
-            yield chunk.filter(pl.any_horizontal(pl.col(*present).is_not_null()))
+            chunk = pl.DataFrame(columns).with_columns(*absent, raw[ROW])
+            if all(column.has_nulls() for column in columns):
+                chunk = chunk.filter(pl.any_horizontal(pl.nth(range(len(columns))).is_not_null()))
+            if len(chunk):
+                yield chunk
+
+    def whole(self, wanted: Mapping[str, int | None]) -> pl.DataFrame:
+        """All the chunks as one frame."""
+        self.source.check_size()
+        chunks, rows = [pl.DataFrame(schema=dict.fromkeys(wanted, pl.String) | {ROW: pl.Int64})], 0
+        for chunk in self.chunks(wanted):
+            chunks.append(chunk.select(*chunks[0].columns))
+            self._check_cells((rows := rows + len(chunk)) * len(wanted))
+        return pl.concat(chunks)
+
+    def refuse_malformed(self) -> None:
+        """For a table of which no row may be left out."""
+        if self.malformed:
+            row, reason = self.malformed[0]
+            raise InputError(f"{self.source}: row {row} {reason}.")
+
+    def _check_cells(self, cells: int) -> None:
+        if cells > MAX_WHOLE_CELLS:
+            raise InputError(
+                f"{self.source} has over {MAX_WHOLE_CELLS:,} cells, which is too many to read whole. "
+                "Split it, or keep only the columns that are needed."
+            )
 
     @abstractmethod
     def _read(self, positions: list[int]) -> Iterator[pl.DataFrame]:
-        """Chunks of text columns that are named by position."""
+        """Chunks of text columns that are named by position, with `ROW`."""
 
 
 class TextTable(Table):
-    def __init__(self, source: Source) -> None:
-        self.dialect = find_dialect(source)
+    def __init__(self, source: Source, separators: str = SEPARATORS) -> None:
+        self.dialect = find_dialect(source, separators)
         # Set for GBIF's own files, in which a quote is an ordinary character.
         self.quotes_are_text = False
-        self._last_set_aside = b""
         super().__init__(source, self.dialect.columns)
 
     def _read(self, positions: list[int]) -> Iterator[pl.DataFrame]:
-        names = [str(position) for position in positions]
-        options = {
-            "read_options": arrow_csv.ReadOptions(
-                column_names=[str(position) for position in range(len(self.columns))],
-                skip_rows=self.dialect.header_lines,
-                encoding=self.dialect.encoding,
-                block_size=BLOCK_BYTES,
-                use_threads=False,
-            ),
-            "parse_options": arrow_csv.ParseOptions(
-                delimiter=self.dialect.separator,
-                quote_char=False if self.quotes_are_text else '"',
-                newlines_in_values=not self.quotes_are_text,
-                invalid_row_handler=self._set_aside,
-            ),
-            "convert_options": arrow_csv.ConvertOptions(
-                include_columns=names, column_types=dict.fromkeys(names, pa.string())
-            ),
-        }
-        with self.source.open() as stream:
-            watched = _LastBytes(stream)
-            batches: list[pa.RecordBatch] = []
-            try:
-                for batch in arrow_csv.open_csv(watched, **options):
-                    batches.append(batch)
-                    if sum(map(len, batches)) >= CHUNK_ROWS:
-                        yield pl.DataFrame(pa.Table.from_batches(batches).combine_chunks())
-                        batches = []
-            except (pa.ArrowInvalid, UnicodeDecodeError) as error:
-                if "Empty CSV" not in str(error) and "Could not skip" not in str(error):
-                    raise self._unreadable(error) from error
-            if self._last_set_aside and watched.last.endswith(self._last_set_aside):
-                raise InputError(f"{self.source} is truncated: it ends within a row. Download or copy it again.")
-            if batches:
-                yield pl.DataFrame(pa.Table.from_batches(batches).combine_chunks())
-
-    def _set_aside(self, row: arrow_csv.InvalidRow) -> str:
-        if row.text.strip(f' "{self.dialect.separator}'):
-            self._last_set_aside = row.text.encode()[-TAIL_BYTES:]
-            number = row.number - self.dialect.header_lines
-            self.malformed.append((number, f"has {row.actual_columns} fields, and the header {row.expected_columns}"))
-        return "skip"
-
-    def _unreadable(self, error: Exception) -> InputError:
-        if isinstance(error, UnicodeDecodeError) or "UTF8" in str(error):
-            return InputError(f"{self.source} changes its text encoding part-way. Save it as UTF-8.")
-        return InputError(
-            f"{self.source} has a row of over {BLOCK_BYTES >> 20} MB, or a quotation mark that is never closed."
-        )
-
-
-class _LastBytes(io.RawIOBase):
-    """Remembers how a stream ended. A malformed last row with no line end after it was cut off."""
-
-    def __init__(self, stream: IO[bytes]) -> None:
-        self._stream = stream
-        self.last = b""
-
-    def readable(self) -> bool:
-        return True
-
-    def read(self, size: int = -1) -> bytes:
-        block = self._stream.read(size)
-        self.last = (self.last + block[-TAIL_BYTES:])[-TAIL_BYTES:]
-        return block
+        frames = []
+        for frame in Splitter(self.source, self.dialect, self.quotes_are_text, self.malformed).frames(positions):
+            frames.append(frame)
+            if sum(map(len, frames)) >= CHUNK_ROWS:
+                yield pl.concat(frames, rechunk=True)
+                frames = []
+        if frames:
+            yield pl.concat(frames, rechunk=True)
 
 
 class ParquetTable(Table):
     def __init__(self, source: Source) -> None:
         from pyarrow import parquet
 
-        try:
-            self._file = parquet.ParquetFile(seekable(source))
-        except (pa.ArrowInvalid, OSError) as error:
-            raise InputError(f"{source} is a truncated or damaged Parquet file ({error}).") from error
-        super().__init__(source, self._file.schema_arrow.names)
+        self.source = source
+        with self._reading():
+            # GBIF's snapshots date specimens from before 1677, which nanoseconds cannot hold.
+            self._file = parquet.ParquetFile(source.seekable(), coerce_int96_timestamp_unit="us", pre_buffer=False)
+            super().__init__(source, self._file.schema_arrow.names)
 
     def typed(self) -> pl.DataFrame:
-        return pl.DataFrame(self._file.read())
+        self.source.check_size()
+        self._check_cells(self._file.metadata.num_rows * len(self.columns))
+        with self._reading():
+            return _checked(self._file.read(use_threads=False))
 
     def _read(self, positions: list[int]) -> Iterator[pl.DataFrame]:
-        names = {self.columns[position]: str(position) for position in positions}
-        for batch in self._file.iter_batches(CHUNK_ROWS, columns=list(names)):
-            chunk = pl.DataFrame(batch)
-            yield chunk.select(_as_text(name, dtype).alias(names[name]) for name, dtype in chunk.schema.items())
+        names, first = {self.columns[position]: str(position) for position in positions}, 1
+        with self._reading():
+            for batch in self._file.iter_batches(CHUNK_ROWS, columns=list(names), use_threads=False):
+                chunk = _checked(batch).rename(names)
+                texts = [_as_text(name, dtype) for name, dtype in chunk.schema.items()]
+                yield chunk.select(*texts, pl.int_range(first, first + len(chunk)).alias(ROW))
+                first += len(chunk)
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except _PARQUET_DAMAGE as error:
+            cause = str(error).strip().partition("\n")[0]
+            raise InputError(f"{self.source} is a truncated or damaged Parquet file ({cause}).") from error
 
 
 class SheetTable(Table):
-    """The first sheet of a workbook."""
-
     def __init__(self, source: Source) -> None:
-        import fastexcel
-
-        try:
-            with source.open() as stream:
-                sheet = fastexcel.read_excel(stream.read()).load_sheet(0, header_row=None, dtypes="string")
-        except fastexcel.FastExcelError as error:
-            raise InputError(f"{source} is not a workbook that can be read ({str(error).splitlines()[0]}).") from error
-        cells = sheet.to_polars()
-        if cells.is_empty():
-            raise InputError(f"{source}: the first sheet is empty.")
-        index = header_index(cells.head(SAMPLE_ROWS).rows(), cells.width)
-        self._cells = cells[index + 1 :]
-        super().__init__(source, [(name or "").strip() for name in cells.row(index)])
+        header, self._cells = read_sheet(source)
+        super().__init__(source, header)
 
     def _read(self, positions: list[int]) -> Iterator[pl.DataFrame]:
-        yield self._cells.select(pl.nth(position).alias(str(position)) for position in positions)
+        columns = (pl.nth(position).alias(str(position)) for position in positions)
+        yield self._cells.select(*columns, pl.int_range(1, pl.len() + 1).alias(ROW))
+
+
+def _checked(rows: pa.Table | pa.RecordBatch) -> pl.DataFrame:
+    """Polars trusts Arrow's text to be UTF-8, and Arrow trusts the file."""
+    rows.validate(full=True)
+    return pl.DataFrame(rows)
 
 
 def _cleaned(cells: pl.Series, *, keep_na: bool) -> pl.Series:
@@ -216,13 +190,6 @@ def _cleaned(cells: pl.Series, *, keep_na: bool) -> pl.Series:
         cells = cells.str.strip_chars()
     is_missing = cells.is_in([spelling for spelling in MISSING if not (keep_na and spelling == "NA")])
     return cells.set(is_missing.fill_null(False), None) if is_missing.any() else cells
-
-
-def seekable(source: Source) -> Path | io.BytesIO:
-    if source.member is None and source.path.suffix != ".gz":
-        return source.path
-    with source.open() as stream:
-        return io.BytesIO(stream.read())
 
 
 def _as_text(name: str, dtype: pl.DataType) -> pl.Expr:

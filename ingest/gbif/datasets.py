@@ -1,15 +1,12 @@
 """The titles of GBIF's datasets, for citations. Nothing fails for want of one."""
 
 import re
-import zipfile
-import zlib
-from contextlib import ExitStack
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from xml.etree import ElementTree
 
 import polars as pl
 
-from idtrail.errors import ServiceError
+from idtrail.errors import InputError, ServiceError
 from idtrail.ingest.gbif.names import registered_title
 from idtrail.ingest.http import Client
 from idtrail.ingest.mirror import Mirror
@@ -44,27 +41,26 @@ def fetch_titles(client: Client, mirror: Mirror) -> None:
 
 def titles_beside(occurrences: Source) -> pl.DataFrame:
     """Those in the folder `dataset` of a Darwin Core archive, whether it is zipped or unpacked."""
-    folder: Path | zipfile.Path = occurrences.path.with_name("dataset")
-    # The archive is opened once, since it may describe thousands of datasets.
-    with ExitStack() as stack:
-        if occurrences.member:
-            archive = stack.enter_context(zipfile.ZipFile(occurrences.path))
-            folder = zipfile.Path(archive, f"{PurePosixPath(occurrences.member).with_name('dataset')}/")
-        files = folder.iterdir() if folder.exists() and folder.is_dir() else ()
-        titles = {file.name[:-4]: _title_in(file) for file in files if re.fullmatch(rf"{_KEY}\.xml", file.name)}
+    if occurrences.member:
+        folder = PurePosixPath(occurrences.member).with_name("dataset")
+        files = [
+            each for each in Source(occurrences.path).members() if PurePosixPath(str(each.member)).parent == folder
+        ]
+    else:
+        files = [Source(path) for path in occurrences.path.with_name("dataset").glob("*.xml")]
+    titles = {file.name[:-4]: _title_in(file) for file in files if re.fullmatch(rf"{_KEY}\.xml", file.name)}
     return _rows(titles).drop_nulls()
 
 
-def _title_in(file: Path | zipfile.Path) -> str | None:
+def _title_in(file: Source) -> str | None:
     """In EML, the dataset's title comes before those of its project and sources."""
     parser: ElementTree.XMLPullParser[ElementTree.Element] = ElementTree.XMLPullParser(["end"])
     try:
-        with file.open("rb") as stream:
-            parser.feed(stream.read(_HEAD_BYTES))
+        parser.feed(file.head(_HEAD_BYTES))
         for *_, element in parser.read_events():
             if isinstance(element, ElementTree.Element) and element.tag == "title":
                 return "".join(element.itertext())
-    except (ElementTree.ParseError, LookupError, ValueError, OSError, RuntimeError, zipfile.BadZipFile, zlib.error):
+    except (ElementTree.ParseError, LookupError, ValueError, InputError):
         log.debug("%s has no readable title", file.name, exc_info=True)
     return None
 

@@ -9,7 +9,7 @@ from idtrail.ingest.gbif.datasets import titles_beside
 from idtrail.ingest.gbif.records import TERMS, occurrence_rows
 from idtrail.ingest.intake import Intake
 from idtrail.store.kinds import DATASETS, OCCURRENCES
-from idtrail.tabular.cells import Calendar, number
+from idtrail.tabular.cells import Calendar, identifier, number
 from idtrail.tabular.source import Source
 from idtrail.tabular.tables import ParquetTable, Table, TextTable
 
@@ -45,8 +45,19 @@ def term_chunks(table: Table, intake: Intake) -> Iterator[pl.DataFrame]:
     if isinstance(table, TextTable) and table.dialect.separator == "\t":
         table.quotes_are_text = not table.dialect.header_is_quoted
     for terms in table.chunks({term: table.find(term) for term in TERMS}, keep_na="countryCode"):
-        yield _undo_resaving(terms)
+        terms = _undo_resaving(terms)
+        yield _without_invented_days(terms) if table.has("year", "month", "day") else terms
     intake.reject_malformed(table)
+
+
+def _without_invented_days(terms: pl.DataFrame) -> pl.DataFrame:
+    """Snapshots and older downloads date a year or a month to its first day. Only the empty `day` tells."""
+    if not terms["day"].has_nulls():
+        return terms
+    event, year, month = pl.col("eventDate"), identifier(pl.col("year")), identifier(pl.col("month"))
+    is_invented = pl.col("day").is_null() & year.is_not_null() & event.str.contains(r"^\d{4}-\d\d-\d\d[^/]*$")
+    period = pl.concat_str(year.cast(pl.String), month.cast(pl.String).str.zfill(2), separator="-", ignore_nulls=True)
+    return terms.with_columns(eventDate=pl.when(is_invented).then(period).otherwise(event))
 
 
 def _undo_resaving(terms: pl.DataFrame) -> pl.DataFrame:

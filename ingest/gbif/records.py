@@ -9,13 +9,16 @@ from idtrail.settings.services import CHECKLISTS
 from idtrail.store.kinds import HIGHER_RANKS, INATURALIST_DATASET, OCCURRENCES
 from idtrail.tabular import cells
 
+_REMARKS = ["informationWithheld", "dataGeneralizations"]
 TERMS = [
     *["gbifID", "datasetKey", "occurrenceID", "catalogNumber", "lastInterpreted", "recordedBy", "license"],
     *["eventDate", "year", "month", "day", "occurrenceStatus", "basisOfRecord", "countryCode"],
-    *["decimalLatitude", "decimalLongitude", "coordinateUncertaintyInMeters", "informationWithheld"],
+    *["decimalLatitude", "decimalLongitude", "coordinateUncertaintyInMeters", *_REMARKS],
     *["taxonKey", "taxonRank", *HIGHER_RANKS, "species", "taxonID", "verbatimScientificName"],
 ]
-_PERIOD = r"^(?<year>\d{4})(?:-(?<month>\d\d)(?:-(?<day>\d\d))?)?(?:[T ].*)?$"
+_PERIOD = r"^(?<year>[0-9]{4})(?:-(?<month>[0-9]{2})(?:-(?<day>[0-9]{2}))?)?(?:[T ].*)?$"
+_BLURRED = r"(?i)coordinate|obscur|obfusc|generali[sz]|locality|location"
+_OBSCURING_CELL_M = 22_240
 
 
 def occurrence_rows(
@@ -62,10 +65,15 @@ def occurrence_rows(
         # The backbone's keys are all numbers, and the Catalogue of Life's almost never are.
         is_col = rows["taxonKey"].str.contains("[A-Z]").any()
         checklist_key = CHECKLISTS["col" if is_col else "backbone"]
-    withheld = pl.col("informationWithheld").str.contains(r"(?i)coordinate|obscur|generali[sz]|locality|location")
+    uncertainty = cells.metres(pl.col("coordinateUncertaintyInMeters"))
+    withheld = pl.any_horizontal(pl.col(_REMARKS).str.contains(_BLURRED))
+    # The simple formats have no remarks, but iNaturalist gives an obscured point its cell's diagonal as uncertainty.
+    # That held to 0.06% for all 36 obscured records of the gull download, and no other came within 1%.
+    diagonal = _OBSCURING_CELL_M * (1 + pl.col("latitude").radians().cos() ** 2).sqrt()
+    withheld |= is_linked & ((uncertainty / diagonal - 1).abs() < 0.002)
     rows = rows.with_columns(
         updated_at=calendar.times(rows["lastInterpreted"], guess_nothing=True),
-        coordinate_uncertainty_m=cells.metres(pl.col("coordinateUncertaintyInMeters")),
+        coordinate_uncertainty_m=uncertainty,
         catalog_number=pl.when(~is_linked).then("catalogNumber"),
         is_obscured=pl.when(withheld).then(True),
         country_code=pl.col("countryCode").str.to_uppercase(),

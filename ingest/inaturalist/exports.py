@@ -71,11 +71,18 @@ def stored_columns(rows: pl.DataFrame) -> pl.DataFrame:
 
 def export_chunks(table: Table, intake: Intake) -> Iterator[pl.DataFrame]:
     """Sound rows, with the columns of `OBSERVATIONS` beside the cells that they were read from."""
+    if table.has("observation_uuid", "observer_id"):
+        raise InputError(
+            f"{table.source} is from iNaturalist's open data, which has neither observation ids nor histories. "
+            "Use a website export, a GBIF download or `idtrail run`."
+        )
     if not (table.has("id") or table.has("url")):
         raise InputError(
             f"{table.source} looks like an iNaturalist export, but has no id or url column. Export it with id."
         )
     calendar = cells.Calendar(table.source)
+    # `positional_accuracy` stays small when a point is obscured, so it is believed only of points known not to be.
+    tells_obscured = table.has("coordinates_obscured") or table.has("geoprivacy", "taxon_geoprivacy")
 
     def cell(name: str) -> pl.Expr:
         return pl.col(f"${name}")
@@ -101,16 +108,16 @@ def export_chunks(table: Table, intake: Intake) -> Iterator[pl.DataFrame]:
             updated_at=times["updated_at"],
             latitude=cells.number(cell("latitude")),
             longitude=cells.number(cell("longitude")),
-            coordinate_uncertainty_m=cells.metres(
+            coordinate_uncertainty_m=cells.whole_number(
                 pl.coalesce(
                     cell("public_positional_accuracy"),
-                    pl.when(is_obscured.ne_missing(True)).then(cell("positional_accuracy")),
+                    pl.when(is_obscured.ne_missing(True) & tells_obscured).then(cell("positional_accuracy")),
                 )
             ),
             is_obscured=is_obscured,
             country_code=cell("place_country_name").replace_strict(countries, default=None, return_dtype=pl.String),
             is_captive=cells.flag(cell("captive_cultivated")),
-            quality_grade=cell("quality_grade").str.to_lowercase(),
+            quality_grade=cell("quality_grade").str.to_lowercase().str.replace(" ", "_"),
             # Empty where the export says that all rights are reserved, and null where it has no such column.
             licence=licence_codes(chunk["$license"]).fill_null(pl.lit("" if table.has("license") else None)),
             taxon_id=cells.identifier(cell("taxon_id")),
@@ -118,6 +125,9 @@ def export_chunks(table: Table, intake: Intake) -> Iterator[pl.DataFrame]:
         faults = {
             "has no readable observation id": pl.col("observation_id").is_null(),
             **point_faults("$latitude", "$longitude"),
+            "has a coordinates_obscured or captive_cultivated that is neither true nor false": pl.any_horizontal(
+                unreadable("$coordinates_obscured", "is_obscured"), unreadable("$captive_cultivated", "is_captive")
+            ),
             **{f"has no readable date in {name}": unreadable(f"${name}", name) for name in _TIMES},
         }
         yield intake.sift(rows, faults, cell("id"))
@@ -126,7 +136,7 @@ def export_chunks(table: Table, intake: Intake) -> Iterator[pl.DataFrame]:
 
 def _named_taxa(rows: pl.DataFrame) -> pl.DataFrame:
     """Taxa known by id and name alone. Only the shape of a name tells its rank."""
-    name = pl.col("$scientific_name")
+    name = pl.col("$scientific_name").str.replace_all(r"\s+", " ")
     is_species, is_below = name.str.contains(r"^\S+ [a-z-]+$"), name.str.contains(r"^\S+ [a-z-]+ [a-z-]{2,}$")
     return (
         rows.drop_nulls(["taxon_id", "$scientific_name"])

@@ -48,13 +48,14 @@ def read_site_export(parts: dict[str, Source], intake: Intake, scratch: Path) ->
             "Import the whole zip, or the folder that it unpacks to."
         )
     tables = {part: open_table(source) for part, source in parts.items()}
+    damaged = [pl.DataFrame(schema={"observation_id": pl.Int64})]
     staged = {
         "observations": (
             OBSERVATIONS.conform(stored_columns(rows)) for rows in export_chunks(tables["observations"], intake)
         ),
-        "identifications": _identifications(tables["identifications"], intake),
-        "taxa": _taxa(tables["taxa"]),
-        "photos": _photos(tables.get("observation_photos")),
+        "identifications": _identifications(tables["identifications"], intake, damaged),
+        "taxa": _taxa(tables["taxa"], intake),
+        "photos": _photos(tables.get("observation_photos"), intake),
     }
     with connect(scratch, MEMORY_MB) as db:
         for name, chunks in staged.items():
@@ -66,6 +67,7 @@ def read_site_export(parts: dict[str, Source], intake: Intake, scratch: Path) ->
                 raise InputError(f"{parts[name]} has no rows.")
             db.execute(f"create view {name} as from {scan(folder.iterdir(), {})}")
 
+        db.register("damaged", pl.concat(damaged).drop_nulls().to_arrow())
         db.execute(packaged_sql(__package__, "site_taxa"))
         intake.store(TAXA, db.sql("from used_taxa").pl())
         intake.reject(
@@ -87,7 +89,8 @@ def read_site_export(parts: dict[str, Source], intake: Intake, scratch: Path) ->
                 intake.keep(OBSERVATIONS, pl.DataFrame(batch))
 
 
-def _identifications(table: Table, intake: Intake) -> Iterator[pl.DataFrame]:
+def _identifications(table: Table, intake: Intake, damaged: list[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """`damaged` gains the observations that lose an identification."""
     needed = ["id", "observation_id", "taxon_id", "user_id", "current"]
     optional = [
         "created_at",
@@ -120,11 +123,13 @@ def _identifications(table: Table, intake: Intake) -> Iterator[pl.DataFrame]:
             "is an identification without a readable id, observation, user, taxon or current flag": lacks,
             "is an identification whose created_at is no date": unreadable("$created_at", "created_at"),
         }
+        damaged.append(rows.filter(pl.any_horizontal(faults.values())).select("observation_id"))
         yield intake.sift(rows, faults, pl.col("$id")).select(pl.exclude(r"^\$.*$", ROW))
-    intake.reject_malformed(table)
+    # Whose identification such a row was cannot be told, so any record's first report might be the wrong one.
+    table.refuse_malformed()
 
 
-def _taxa(table: Table) -> Iterator[pl.DataFrame]:
+def _taxa(table: Table, intake: Intake) -> Iterator[pl.DataFrame]:
     for chunk in _cells(table, ["id", "name", "ancestry"], ["rank", "rank_level", "is_active"]):
         yield chunk.select(
             taxon_id=cells.identifier(pl.col("$id")),
@@ -137,9 +142,10 @@ def _taxa(table: Table) -> Iterator[pl.DataFrame]:
             .str.extract_all(r"\d+")
             .cast(pl.List(pl.Int64), strict=False),
         )
+    intake.reject_malformed(table)
 
 
-def _photos(table: Table | None) -> Iterator[pl.DataFrame]:
+def _photos(table: Table | None, intake: Intake) -> Iterator[pl.DataFrame]:
     """Older exports have no photo list."""
     yield pl.DataFrame(schema={"observation_id": pl.Int64, **PHOTO})
     for chunk in (
@@ -151,6 +157,8 @@ def _photos(table: Table | None) -> Iterator[pl.DataFrame]:
             url="$photo.medium_url",
             licence=licence_codes(chunk["$photo.license_url"]),
         )
+    if table:
+        intake.reject_malformed(table)
 
 
 def _cells(table: Table, needed: list[str], optional: list[str]) -> Iterator[pl.DataFrame]:

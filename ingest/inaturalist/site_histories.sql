@@ -102,7 +102,8 @@ select
         community.taxon_id as community_taxon_id,
         true as is_community_computed,
         albums.album as photos,
-        coalesce(histories.history, []) as identifications
+        -- With an identification lost, the next one would pass for the first report.
+        if(observation_id in (from damaged), null, coalesce(histories.history, [])) as identifications
     )
 from observations
 left join community using (observation_id)

@@ -1,6 +1,7 @@
 """What a backbone is shown: a square of pixels, from a photo's file or drawn."""
 
 import io
+import warnings
 from collections.abc import Iterable
 
 import numpy as np
@@ -17,7 +18,8 @@ _FORMATS = ("JPEG", "PNG", "GIF", "WEBP")
 def decode(content: bytes) -> NDArray[np.uint8] | str:
     """The middle of a photo, upright, as [row, column, colour]; or else what is wrong with the file."""
     try:
-        image: Image.Image = Image.open(io.BytesIO(content), formats=_FORMATS)
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            image: Image.Image = Image.open(io.BytesIO(content), formats=_FORMATS)
         if image.width * image.height > MAX_PIXELS:
             return "oversized"
         image.draft("RGB", (round(SIDE / CROP),) * 2)

@@ -1,13 +1,16 @@
 import csv
 import io
-from datetime import date
+from datetime import date, datetime
 
 import polars as pl
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 import idtrail
 from idtrail.errors import InputError
 from idtrail.settings.services import CHECKLISTS
+from support.reading import read
 from support.records import gbif_text, ident, observation, occurrence, write_dwca, write_lines, write_zip
 from support.workspaces import rows, table, twin, value
 
@@ -186,6 +189,46 @@ def test_a_stray_quote_survives_and_every_row_is_accounted_for(tmp_path, workspa
         (7201, "has 25 fields, a"),
         (7301, "has an eventDate"),
     ]
+
+
+def test_a_stray_quote_in_the_first_rows_does_not_change_the_separator(tmp_path):
+    records = [occurrence(n, issue="COORDINATE_ROUNDED;TAXON_ID_NOT_FOUND") for n in range(1, 20)]
+    records[0]["locality"] = '"Simulated Bay'
+    assert read(write_dwca(tmp_path / "d.zip", records))[1].rows_kept == 19
+
+
+def test_a_first_day_that_gbif_made_up_is_not_kept(tmp_path):
+    dated = [("2020-01-01T00:00:00", "", ""), ("2020-02-01T00:00:00", 2, ""), ("2020-01-01T00:00:00", 1, 1)]
+    records = [occurrence(n, eventDate=e, year=2020, month=m, day=d) for n, (e, m, d) in enumerate(dated, 1)]
+    assert read(write_dwca(tmp_path / "d.zip", records))[0]["occurrences"]["event_end", "date_precision"].rows() == [
+        (date(2020, 12, 31), "year"),
+        (date(2020, 2, 29), "month"),
+        (date(2020, 1, 1), "day"),
+    ]
+
+
+def test_a_snapshot_keeps_a_date_from_before_1677(tmp_path):
+    old = pa.table({"gbifid": ["1"], "eventdate": [datetime.fromisoformat("1601-05-17")]})
+    parquet.write_table(old, tmp_path / "000000", use_deprecated_int96_timestamps=True, store_schema=False)
+    assert read(tmp_path / "000000")[0]["occurrences"]["event_start"].item() == date(1601, 5, 17)
+
+
+def test_a_blurred_point_is_told_by_either_remark_or_by_inaturalists_uncertainty(tmp_path):
+    records = [
+        occurrence(1, dataGeneralizations="Coordinates generalized to 10 km"),
+        occurrence(2, coordinateUncertaintyInMeters=24790),
+        occurrence(3, coordinateUncertaintyInMeters=25000),
+        occurrence(4, coordinateUncertaintyInMeters=24790, datasetKey="survey"),
+    ]
+    found = read(write_dwca(tmp_path / "d.zip", records))[0]["occurrences"]
+    assert found["is_obscured"].to_list() == [True, True, None, None]
+
+
+def test_only_what_systems_leave_in_a_folder_is_passed_over(tmp_path):
+    (tmp_path / "_gulls.csv").write_text(gbif_text(ROWS), encoding="utf-8")
+    for clutter in ("_SUCCESS", "~$gulls.xlsx", "Thumbs.db", ".DS_Store"):
+        (tmp_path / clutter).write_bytes(b"\0")
+    assert read(tmp_path)[1].rows_kept == len(ROWS)
 
 
 def test_a_date_that_a_spreadsheet_turned_into_a_number_is_restored(tmp_path, workspace):

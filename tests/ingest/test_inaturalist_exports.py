@@ -5,7 +5,9 @@ import pytest
 
 import idtrail
 from idtrail.errors import InputError
+from idtrail.ingest.licences import licence_codes
 from idtrail.sandbox import World
+from support.reading import read
 from support.records import ident, observation, write_lines
 from support.site_export import write_site_export
 from support.workspaces import rows, snapshot, table, twin
@@ -119,6 +121,46 @@ def test_nothing_private_is_stored(tmp_path, workspace, world):
         "12.345678",
     ):
         assert secret not in stored
+
+
+def test_a_record_that_loses_an_identification_has_no_history_rather_than_a_wrong_first_report(tmp_path, workspace):
+    more = {"previous_observation_taxon_id": None}
+    records = [
+        observation(n, ident("Larus fuscus", current=flag, **more), ident("Larus canus", **more), photos=[])
+        for n, flag in ((1, False), (2, "?"))
+    ]
+    records[0]["photos"] = [{"id": 1, "url": "", "license_code": None}]
+    idtrail.import_files(write_site_export(tmp_path / "site.zip", records), workspace)
+    assert rows(workspace, "select reported_name, has_history from verifications order by observation_id") == [
+        ("Larus fuscus", True),
+        (None, False),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("id;coordinates_obscured;positional_accuracy\n1;SANN;5\n2;USANN;1.250", [(True, None), (False, 1250)]),
+        ("id,geoprivacy,taxon_geoprivacy,positional_accuracy\n1,,obscured,5\n2,,,5", [(True, None), (None, 5)]),
+        ("id,geoprivacy,positional_accuracy\n1,,5", [(None, None)]),
+        ("id,coordinates_obscured,positional_accuracy\n1,perhaps,5\n2,false,5", [(False, 5)]),
+    ],
+)
+def test_a_point_is_taken_for_exact_only_if_the_export_says_so(tmp_path, text, expected):
+    (tmp_path / "e.csv").write_text(text)
+    assert read(tmp_path / "e.csv")[0]["observations"]["is_obscured", "coordinate_uncertainty_m"].rows() == expected
+
+
+def test_only_a_known_licence_counts_as_one():
+    spellings = {
+        "http://en.wikipedia.org/wiki/Copyright": None,
+        "All rights reserved": None,
+        "UNSUPPORTED": None,
+        "http://en.wikipedia.org/wiki/Public_domain": "pd",
+        "http://creativecommons.org/publicdomain/zero/1.0/": "cc0",
+        "CC_BY_NC_4_0": "cc-by-nc",
+    }
+    assert licence_codes(pl.Series(list(spellings))).to_list() == list(spellings.values())
 
 
 def test_a_site_export_without_its_taxa_is_refused(tmp_path, workspace, world):
