@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from idtrail.flows.launch import run
     from idtrail.flows.serving import serve
     from idtrail.steps.citing import cite
+    from idtrail.steps.examining import doctor
     from idtrail.steps.forgetting import forget
     from idtrail.steps.histories import detection_histories
     from idtrail.steps.importing import import_files
@@ -32,6 +33,7 @@ __all__ = [
     "Workspace",
     "cite",
     "detection_histories",
+    "doctor",
     "export",
     "forget",
     "import_files",
@@ -54,6 +56,7 @@ _HOMES = {
     "Workspace": "workspace",
     "cite": "steps.citing",
     "detection_histories": "steps.histories",
+    "doctor": "steps.examining",
     "export": "steps.outputs",
     "report": "steps.outputs",
     "review": "steps.outputs",

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from idtrail.errors import ServiceError
+from idtrail.workspace import Workspace
 
 
 class BudgetSpentError(ServiceError):
@@ -41,3 +42,7 @@ class Budget:
     @property
     def _today(self) -> Path:
         return self.folder / datetime.now(UTC).date().isoformat()
+
+
+def request_budget(workspace: Workspace) -> Budget:
+    return Budget(workspace.store / "requests", workspace.settings.services.inaturalist.requests_per_day)

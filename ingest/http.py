@@ -38,7 +38,11 @@ class RefusedError(ServiceError):
 
 
 class UnreachableError(ServiceError):
-    """A service gave no usable reply in any attempt."""
+    """A service gave no usable reply in any attempt. `status` is that of its last reply, if it sent one."""
+
+    def __init__(self, message: str, status: int | None) -> None:
+        super().__init__(message)
+        self.status = status
 
 
 class _BusyError(Exception):
@@ -70,7 +74,7 @@ class Client:
         def decode(response: requests.Response) -> T:
             try:
                 return msgspec.json.decode(response.content, type=reply, strict=False)
-            except msgspec.ValidationError as error:
+            except (msgspec.ValidationError, RecursionError) as error:
                 raise ServiceError(f"{self.name}'s reply to {path} is not in the expected form: {error}.") from error
 
         return self.request("GET", path, decode, params=params)
@@ -100,7 +104,8 @@ class Client:
             raise UnreachableError(
                 f"{self.name} at {self.service.url} could not be reached: {_cause(error)}, "
                 f"after {retrying.statistics['attempt_number']} attempts. "
-                "Check the connection and the address, then run again."
+                "Check the connection and the address, then run again.",
+                error.response.status_code if isinstance(error, _BusyError) else None,
             ) from error
 
     def _attempt[T](self, method: str, path: str, read: Callable[[requests.Response], T], options: dict[str, Any]) -> T:
@@ -120,8 +125,7 @@ class Client:
                 raise _BusyError(response)
             if status >= 400:
                 raise RefusedError(f"{self.name} refused {path} with status {status}: {_said(response)}", status)
-            stated = response.headers.get("Date")
-            self.time = parsedate_to_datetime(stated).replace(tzinfo=UTC) if stated else datetime.now(UTC)
+            self.time = _http_time(response.headers.get("Date", "")) or datetime.now(UTC)
             return read(response)
 
     def _count(self) -> None:
@@ -133,8 +137,11 @@ class Client:
         seconds: float = self.service.retry_seconds * 2 ** (state.attempt_number - 1)
         error = state.outcome and state.outcome.exception()
         if isinstance(error, _BusyError):
-            if (asked := error.response.headers.get("Retry-After", "")).isdigit():
+            if (asked := error.response.headers.get("Retry-After", "")).isdecimal():
                 seconds = max(seconds, int(asked))
+            elif until := _http_time(asked):
+                now = _http_time(error.response.headers.get("Date", "")) or datetime.now(UTC)
+                seconds = max(seconds, (until - now).total_seconds())
             elif error.response.status_code == 429:
                 seconds *= THROTTLED_WAIT_FACTOR
         return min(seconds, MAX_WAIT_SECONDS)
@@ -154,6 +161,13 @@ def client_for(url: str, contact: str) -> tuple[Client, str]:
     return Client("The file server", Service(url=root, requests_per_minute=60), contact), url.removeprefix(root)
 
 
+def _http_time(text: str) -> datetime | None:
+    try:
+        return parsedate_to_datetime(text).replace(tzinfo=UTC)
+    except ValueError:
+        return None
+
+
 def _cause(error: BaseException) -> str:
     if isinstance(error, _BusyError):
         return f"it kept answering with {error}"
@@ -165,6 +179,8 @@ def _cause(error: BaseException) -> str:
         reason = getattr(error.args[0], "reason", None) if error.args else None
         is_unknown = isinstance(reason, urllib3.exceptions.NameResolutionError)
         return "its name could not be resolved" if is_unknown else "the connection failed"
+    if isinstance(error, requests.exceptions.InvalidURL | requests.TooManyRedirects):
+        return "its address leads nowhere"
     return "its replies were cut short or were not JSON"
 
 

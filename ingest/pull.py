@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from idtrail.errors import IdtrailError, ServiceError
 from idtrail.ingest import coverage
-from idtrail.ingest.budget import Budget, BudgetSpentError
+from idtrail.ingest.budget import BudgetSpentError, request_budget
 from idtrail.ingest.gbif.datasets import fetch_titles
 from idtrail.ingest.gbif.downloads import DownloadPendingError
 from idtrail.ingest.gbif.feed import GbifFeed
@@ -48,7 +48,7 @@ class Pull:
 def pull_records(workspace: Workspace, *, reconcile: bool = False, accept_shrink: bool = False) -> Pull:
     """Pull what is new. Trouble before the first record raises and stores nothing; later trouble is reported."""
     services = workspace.settings.services
-    budget = Budget(workspace.store / "requests", services.inaturalist.requests_per_day)
+    budget = request_budget(workspace)
     with (
         workspace.lock("pull"),
         closing(Client("iNaturalist", services.inaturalist, services.contact, budget)) as inaturalist,

@@ -8,13 +8,15 @@ import shapely
 
 from idtrail.digest import digest
 from idtrail.errors import SettingsError
+from idtrail.ingest.gbif import search
 from idtrail.ingest.gbif.names import match_name
-from idtrail.ingest.http import Client
+from idtrail.ingest.http import Client, RefusedError
 from idtrail.ingest.inaturalist import names as inaturalist
 from idtrail.ingest.inaturalist.api import Api
 from idtrail.ingest.mirror import Mirror
 from idtrail.ingest.regions import read_outline
 from idtrail.settings import Settings
+from idtrail.settings.services import CHECKLISTS
 from idtrail.settings.studies import Region, Study
 from idtrail.store import questions
 
@@ -65,9 +67,9 @@ def resolve_scopes(settings: Settings, root: Path, mirror: Mirror, api: Api, gbi
     checklist = settings.services.gbif.checklist_key
 
     def gbif_key(name: str, study: Study) -> str:
-        return study.gbif_keys.get(name) or mirror.recall(
-            questions.gbif_taxon(name, checklist), str, lambda: match_name(gbif, name, checklist)
-        )
+        if key := study.gbif_keys.get(name):
+            return mirror.recall(f"GBIF key {key} in {checklist}", str, lambda: _checked_key(gbif, key, settings))
+        return mirror.recall(questions.gbif_taxon(name, checklist), str, lambda: match_name(gbif, name, checklist))
 
     used = dict.fromkeys(region for study in settings.studies.values() for region in study.regions)
     areas = {name: _area(name, settings.regions[name], root, mirror, api) for name in used}
@@ -97,6 +99,27 @@ def resolve_scopes(settings: Settings, root: Path, mirror: Mirror, api: Api, gbi
                 )
             )
     return scopes
+
+
+def _checked_key(gbif: Client, key: str, settings: Settings) -> str:
+    """A key of the other checklist would match nothing, perhaps without an error."""
+
+    def has_records(checklist: str) -> bool:
+        try:
+            return search.count(gbif, search.Query(CHECKLISTS[checklist], [key])) > 0
+        except RefusedError as error:
+            if error.status != 400:
+                raise
+            return False
+
+    chosen = settings.services.gbif.checklist
+    [other] = CHECKLISTS.keys() - {chosen}
+    if not has_records(chosen) and has_records(other):
+        raise SettingsError(
+            f'gbif_keys: "{key}" is a key of the checklist "{other}", and services.gbif.checklist is "{chosen}". '
+            "Give the taxon's key in that one, or change the checklist."
+        )
+    return key
 
 
 def _area(name: str, region: Region, root: Path, mirror: Mirror, api: Api) -> Area:

@@ -8,6 +8,7 @@ from idtrail.cli.calibrate import calibrate
 from idtrail.cli.cite import cite
 from idtrail.cli.demo import demo
 from idtrail.cli.deployments import deployments
+from idtrail.cli.doctor import doctor
 from idtrail.cli.export import export
 from idtrail.cli.fit import fit
 from idtrail.cli.forget import forget
@@ -58,6 +59,7 @@ class _Echo(logging.Handler):
         review,
         demo,
         deployments,
+        doctor,
         fit,
         forget,
         import_,

@@ -26,5 +26,13 @@ def workspace_folder(default: str = ".") -> Path:
     return Path(click.get_current_context().meta.get("workspace", default))
 
 
+def optional_workspace() -> Path | None:
+    """The workspace that was named, else the one here if there is one."""
+    from idtrail.workspace import SETTINGS_FILE
+
+    is_named = "workspace" in click.get_current_context().meta
+    return workspace_folder() if is_named or Path(SETTINGS_FILE).exists() else None
+
+
 study_option = click.option("--study", metavar="NAME", help="Only this study of idtrail.toml.")
 region_option = click.option("--region", metavar="NAME", help="Only this region of idtrail.toml.")

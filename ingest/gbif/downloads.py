@@ -5,13 +5,13 @@ import re
 import time
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
 from idtrail.errors import ServiceError, SettingsError
 from idtrail.ingest.gbif.search import Query, plain_number
-from idtrail.ingest.http import Client, RefusedError
+from idtrail.ingest.http import Client, RefusedError, UnreachableError
 from idtrail.progress import log
 
 UNFINISHED = ("PREPARING", "RUNNING", "SUSPENDED")
@@ -27,7 +27,8 @@ class DownloadLostError(ServiceError):
 
 
 class Download(msgspec.Struct, rename="camel"):
-    key: str
+    # It names a file of ours.
+    key: Annotated[str, msgspec.Meta(pattern=r"^[\w-]+$")]
     status: str
     created: datetime
     doi: str | None = None
@@ -66,13 +67,14 @@ def request_download(client: Client, query: Query, records: int) -> str:
             auth=credentials(client, records),
             allow_redirects=False,
         )
-    except RefusedError as error:
+    except (RefusedError, UnreachableError) as error:
         # GBIF's own words name the user, and stay out of the logs.
         if error.status in (401, 403):
             raise SettingsError(
                 "GBIF refused the login in GBIF_USER and GBIF_PWD. It takes the user name, not the e-mail address."
             ) from None
-        if error.status == 420:
+        # GBIF's code says 420 for a full queue, and its reference 429.
+        if error.status in (420, 429):
             raise DownloadPendingError(
                 "This GBIF user has too many downloads running. The next run asks again."
             ) from None

@@ -57,7 +57,7 @@ class _Page(msgspec.Struct, rename="camel"):
 
 
 def count(client: Client, query: Query) -> int:
-    return _page(client, query, 0, 0).count
+    return page(client, query, 0, 0).count
 
 
 def slices(client: Client, query: Query, total: int) -> Iterator[tuple[Query, int]]:
@@ -93,13 +93,13 @@ def pages(client: Client, query: Query) -> Iterator[pl.DataFrame]:
     for _ in range(3):
         offset, stated = 0, 0
         while True:
-            page = _page(client, query, offset, min(PAGE_SIZE, MAX_OFFSET - offset))
-            stated = page.count if page.results else max(stated, page.count)
-            if fresh := [record for record in page.results if record["key"] not in seen]:
+            reply = page(client, query, offset, min(PAGE_SIZE, MAX_OFFSET - offset))
+            stated = reply.count if reply.results else max(stated, reply.count)
+            if fresh := [record for record in reply.results if record["key"] not in seen]:
                 seen.update(record["key"] for record in fresh)
                 yield as_terms(fresh, query.checklist_key)
-            offset += len(page.results)
-            if page.end_of_records or not page.results or offset >= MAX_OFFSET:
+            offset += len(reply.results)
+            if reply.end_of_records or not reply.results or offset >= MAX_OFFSET:
                 break
         if len(seen) >= stated > 0:
             return
@@ -120,7 +120,7 @@ def plain_number(value: float) -> str:
 def _classification(record: dict[str, Any], checklist_key: str) -> dict[str, Any]:
     """A record's taxon in the checklist asked for. Its top-level fields may be in the other one."""
     if classified := record.get("classifications", {}).get(checklist_key):
-        names = {taxon["rank"].lower(): taxon["name"] for taxon in classified.get("classification", [])}
+        names = {taxon.get("rank", "").lower(): taxon.get("name") for taxon in classified.get("classification", [])}
         usage = classified.get("usage", {})
         ranks = {rank: names.get(rank) for rank in (*HIGHER_RANKS, "species")}
         return ranks | {"taxonKey": usage.get("key"), "taxonRank": usage.get("rank")}
@@ -128,5 +128,8 @@ def _classification(record: dict[str, Any], checklist_key: str) -> dict[str, Any
     return {"taxonKey": None} if is_backbone_key and checklist_key != CHECKLISTS["backbone"] else {}
 
 
-def _page(client: Client, query: Query, offset: int, limit: int) -> _Page:
-    return client.get("/v1/occurrence/search", {**query.params, "offset": offset, "limit": limit}, _Page)
+def page(client: Client, query: Query, offset: int, limit: int) -> _Page:
+    reply = client.get("/v1/occurrence/search", {**query.params, "offset": offset, "limit": limit}, _Page)
+    if not all(isinstance(record.get("key"), int) for record in reply.results):
+        raise ServiceError("GBIF sent records without their keys. Nothing was taken from them.")
+    return reply

@@ -1,6 +1,6 @@
 """The iNaturalist endpoints that a pull uses: https://api.inaturalist.org/v1/docs and /v2/docs."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import batched
 from typing import Any
 
@@ -41,27 +41,42 @@ class Place(msgspec.Struct):
 class Api:
     def __init__(self, client: Client) -> None:
         self.client = client
-        self._search_version = "v2"
+        # For each list of taxa that was counted, whether v2 searches by it as v1 does.
+        self._suits_v2: dict[str, bool] = {}
 
     def count(self, search: Params) -> int:
-        """How many records a search finds. Ask this first: it also learns which version takes the search."""
+        """How many records a search finds. Ask this first: it also learns which version takes the search.
+
+        `ident_taxon_id` is confirmed only for v1, which answers with every field. v2 may refuse it, or ignore it
+        and list every taxon, so v2 is used only where it counts what v1 does.
+        """
+        params: Params = {**search, "per_page": 0}
+        taxa = str(search["ident_taxon_id"])
         try:
-            return self._search({**search, "per_page": 0}, "id", Page[Reference]).total_results
+            count = self._search(params, "id", Page[Reference]).total_results
         except RefusedError as error:
-            # v2 refuses filters that its schema does not list, and `ident_taxon_id` is confirmed only for v1.
-            # v1 answers the same search, but with every field.
-            if error.status not in (400, 422) or self._search_version == "v1":
+            if error.status not in (400, 422) or not self._suits_v2.get(taxa, True):
                 raise
-            self._search_version = "v1"
+            self._suits_v2[taxa] = False
             return self.count(search)
+        if taxa not in self._suits_v2:
+            confirmed = self.client.get("/v1/observations", params, Page[Reference]).total_results
+            # A record may come or go between the two. An empty area says nothing about the filter.
+            if count or confirmed:
+                self._suits_v2[taxa] = abs(count - confirmed) <= confirmed // 1000
+            return confirmed
+        return count
+
+    def uses_v2(self, search: Params) -> bool:
+        return self._suits_v2.get(str(search.get("ident_taxon_id")), True)
 
     def walk(self, search: Params, above: int = 0) -> Iterator[list[Observation]]:
         """Every page of a search, by rising id. Page numbers would give out at 10,000 records."""
         promised = 0
         while True:
-            page = self._observations({**search, "id_above": above})
+            page = self.page_by_id({**search, "id_above": above})
             if promised and not page.results:
-                page = self._observations({**search, "id_above": above})
+                page = self.page_by_id({**search, "id_above": above})
             if not page.results:
                 if missing := page.total_results or promised:
                     raise ServiceError(
@@ -81,14 +96,14 @@ class Api:
     def by_id(self, ids: Iterable[int], search: Params | None = None) -> Iterator[tuple[list[Observation], set[int]]]:
         """Records in batches, each with the ids that did not come."""
         for batch in batched(sorted(ids), PAGE_SIZE):
-            records = self._observations({**(search or {}), "id": joined(batch)}).results
+            records = self._all_of(batch, search or {})
             yield records, set(batch) - {record.id for record in records}
 
     def confirm_absent(self, ids: set[int]) -> Iterator[tuple[list[Observation], set[int]]]:
         """Ask again for missing records, beside one that exists, so that an empty reply deletes nothing."""
         latest = self._search({"per_page": 1}, "id", Page[Located]).results
         for batch in batched(sorted(ids), PAGE_SIZE - 1):
-            records = self._observations({"id": joined([*batch, *(witness.id for witness in latest)])}).results
+            records = self._all_of([*batch, *(witness.id for witness in latest)], {})
             if not latest or not records:
                 raise ServiceError("iNaturalist is answering with empty results. Nothing was deleted; run again later.")
             yield (
@@ -101,8 +116,7 @@ class Api:
 
     def newest_withdrawn(self, search: Params, above: int, below: int | None) -> Page[Withdrawn]:
         """Observers' withdrawn identifications. Only v1 searches identifications, and it sends every field."""
-        params = {**search, **_newest_between(above, below), "current": "false", "own_observation": "true"}
-        return self.client.get("/v1/identifications", params, Page[Withdrawn])
+        return self.client.get("/v1/identifications", withdrawn_page(search, above, below), Page[Withdrawn])
 
     def taxa(self, ids: Iterable[int]) -> Iterator[list[Taxon]]:
         for batch in batched(sorted(ids), TAXA_PER_REQUEST):
@@ -118,12 +132,19 @@ class Api:
     def place(self, place_id: int) -> Place | None:
         return next(iter(self.client.get(f"/v1/places/{place_id}", {}, Page[Place]).results), None)
 
-    def _observations(self, search: Params) -> Page[Observation]:
+    def _all_of(self, ids: Collection[int], search: Params) -> list[Observation]:
+        """A page is cut short without a word, and a record that was left off it would be taken for deleted."""
+        page = self.page_by_id({**search, "id": joined(ids)})
+        rest = set(ids) - {record.id for record in page.results}
+        is_cut = page.total_results > len(page.results) and 0 < len(rest) < len(set(ids))
+        return page.results + (self._all_of(sorted(rest), search) if is_cut else [])
+
+    def page_by_id(self, search: Params) -> Page[Observation]:
         params = {**search, "order_by": "id", "order": "asc", "per_page": PAGE_SIZE}
         return self._search(params, _FIELDS, Page[Observation])
 
     def _search[T](self, params: Params, wanted: str, reply: type[T]) -> T:
-        if self._search_version == "v1" and "ident_taxon_id" in params:
+        if not self.uses_v2(params):
             return self.client.get(
                 "/v1/observations", {**params, **({"only_id": "true"} if wanted == "id" else {})}, reply
             )
@@ -132,6 +153,10 @@ class Api:
 
 def joined(ids: Iterable[int]) -> str:
     return ",".join(map(str, ids))
+
+
+def withdrawn_page(search: Params, above: int, below: int | None) -> Params:
+    return {**search, **_newest_between(above, below), "current": "false", "own_observation": "true"}
 
 
 def _newest_between(above: int, below: int | None) -> Params:

@@ -12,6 +12,7 @@ from idtrail.database import packaged_sql
 from idtrail.errors import ServiceError
 from idtrail.ingest.guard import ShrinkGuard
 from idtrail.ingest.http import Params
+from idtrail.ingest.inaturalist import searches
 from idtrail.ingest.inaturalist.api import PAGE_SIZE, Api
 from idtrail.ingest.inaturalist.records import Observation, observation_rows, taxon_rows
 from idtrail.ingest.listing import HeldListing
@@ -97,8 +98,7 @@ class Histories:
             cursor.since = started
 
     def changed_since(self, time: datetime | None) -> Params:
-        # A time that iNaturalist cannot parse is ignored without a word, so this one has no "+" to escape.
-        return {"updated_since": f"{time - self.overlap:%Y-%m-%dT%H:%M:%SZ}"} if time else {}
+        return searches.changed_since(time - self.overlap) if time else {}
 
     def fetch_missing(self, listed: Collection[int]) -> None:
         """Fetch the history of each listed or imported record that has none, or one older than the record."""

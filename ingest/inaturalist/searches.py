@@ -1,5 +1,7 @@
 """A scope as iNaturalist's filters, and as SQL that applies the same filters to stored records."""
 
+from datetime import datetime
+
 from idtrail.database import literal
 from idtrail.ingest.http import Params
 from idtrail.ingest.inaturalist.api import Located, joined
@@ -14,9 +16,7 @@ def observation_search(scope: Scope) -> Params:
         search["place_id"] = scope.area.place_id
     if scope.area.is_drawn and scope.area.box:
         search |= dict(zip(("swlng", "swlat", "nelng", "nelat"), scope.area.box, strict=True))
-    if scope.years:
-        search |= {"d1": f"{scope.years[0]}-01-01", "d2": f"{scope.years[1]}-12-31"}
-    return search
+    return search | in_years(scope.years)
 
 
 def withdrawn_search(scope: Scope, predecessors: list[int]) -> Params:
@@ -27,9 +27,16 @@ def withdrawn_search(scope: Scope, predecessors: list[int]) -> Params:
     }
     if scope.area.place_id:
         search["place_id"] = scope.area.place_id
-    if scope.years:
-        search |= {"observed_d1": f"{scope.years[0]}-01-01", "observed_d2": f"{scope.years[1]}-12-31"}
-    return search
+    return search | in_years(scope.years, "observed_")
+
+
+def in_years(years: tuple[int, int] | None, prefix: str = "") -> dict[str, str]:
+    return {f"{prefix}d1": f"{years[0]}-01-01", f"{prefix}d2": f"{years[1]}-12-31"} if years else {}
+
+
+def changed_since(time: datetime) -> Params:
+    # A time that iNaturalist cannot parse is ignored without a word, so this one has no "+" to escape.
+    return {"updated_since": f"{time:%Y-%m-%dT%H:%M:%SZ}"}
 
 
 def is_in_box(scope: Scope, record: Located) -> bool:

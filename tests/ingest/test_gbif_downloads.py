@@ -69,6 +69,15 @@ def test_a_full_queue_is_waited_for(study, services):
     assert "too many downloads" in refresh(study(gbif=LARGE)).regions[0].waiting
 
 
+@pytest.mark.extended
+def test_a_full_queue_that_is_told_as_429_holds_up_nothing_else(study, services):
+    services.faults.retry_after = 0
+    services.faults.inject("429", times=None, path="download")
+    [region] = refresh(study(gbif=LARGE)).regions
+    assert "too many downloads" in region.waiting
+    assert region.received["iNaturalist"] == region.expected["iNaturalist"] > 0
+
+
 def test_an_empty_download_is_held_back(study, services):
     services.faults.inject("empty", times=None, path="download")
     assert "held back" in idtrail.pull(study(gbif=LARGE)).regions[0].problem

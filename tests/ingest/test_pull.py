@@ -42,7 +42,8 @@ def test_a_report_corrected_to_something_else_between_pulls_is_found(study, worl
 
 def test_requests_ask_only_for_kept_fields_and_name_the_checklist_and_us(study, services):
     refresh(study())
-    assert {request.params["fields"][0] for request in sent(services, "inaturalist", "/observations")} >= {"id"}
+    assert {request.params["fields"][0] for request in sent(services, "inaturalist", "/v2/observations")} >= {"id"}
+    assert [request.params["per_page"] for request in sent(services, "inaturalist", "/v1/observations")] == [["0"]]
     assert not any("login" in str(r.params) or r.params.get("fields") == ["all"] for r in services.requests)
     for request in sent(services, "gbif"):
         is_of_registry = request.path.startswith("/v1/dataset/")

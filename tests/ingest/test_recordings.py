@@ -5,20 +5,25 @@ import io
 import json
 from urllib.parse import parse_qs, urlsplit
 
+import polars as pl
 import pytest
 import requests
 
 import idtrail
 from idtrail.errors import SettingsError
-from idtrail.ingest.gbif import downloads, search
+from idtrail.ingest.gbif import assumptions, downloads, search
+from idtrail.ingest.gbif.files import read_occurrences
 from idtrail.ingest.gbif.names import accepted_key
 from idtrail.ingest.gbif.records import occurrence_rows
 from idtrail.ingest.http import Client, RefusedError
 from idtrail.ingest.inaturalist.api import Api
 from idtrail.ingest.intake import Intake
 from idtrail.settings.services import CHECKLISTS, Gbif
+from idtrail.store.kinds import INATURALIST_DATASET
 from idtrail.store.pseudonyms import Pseudonyms
 from idtrail.tabular.cells import Calendar
+from idtrail.tabular.source import Source
+from idtrail.tabular.tables import open_table
 from support.workspaces import rows, value
 
 QUERY = search.Query(CHECKLISTS["backbone"], ["1"])
@@ -43,6 +48,31 @@ def test_a_real_file_imports_whole(real_data, workspace, name, count, is_inatura
     lines = count + name.endswith("gbif_download.zip")
     assert rows(workspace, "select rows_read, rows_kept, rows_rejected from sources") == [(lines, lines, 0)]
     assert value(workspace, f"select count(*) from {'observations' if is_inaturalist else 'occurrences'}") == count
+
+
+def occurrences_in(table):
+    kept = []
+    intake = Intake("", "", Pseudonyms(b"key"), lambda kind, rows: kept.append(rows), lambda _: None)
+    read_occurrences(table, intake)
+    return pl.concat([rows for rows in kept if "gbif_id" in rows])
+
+
+def test_a_snapshots_first_of_january_is_a_year(real_data):
+    path = real_data / "gbif/downloads/old_snapshot.parquet"
+    found = occurrences_in(open_table(Source(path))).hstack(pl.read_parquet(path, columns=["year", "month", "day"]))
+    years = found.filter(pl.col("year").is_not_null(), pl.col("month").is_null())
+    assert len(years) > 500
+    assert set(years["date_precision"]) == {"year"}
+    assert years["event_end"].dt.strftime("%Y-%m-%d").to_list() == [f"{year}-12-31" for year in years["year"]]
+
+
+def test_obscured_points_are_told_without_the_remark_that_simple_downloads_lack(real_data):
+    table = open_table(Source(next((real_data / "gulls").glob("*.zip")), "occurrence.txt"))
+    [remarks] = [chunk["remark"] for chunk in table.chunks({"id": 0, "remark": table.find("informationWithheld")})]
+    find = table.find
+    table.find = lambda name: None if name == "informationWithheld" else find(name)
+    assert occurrences_in(table)["is_obscured"].is_not_null().to_list() == remarks.is_not_null().to_list()
+    assert remarks.count() == 36
 
 
 def test_recorded_api_records_import_in_both_versions(real_data, workspace):
@@ -115,6 +145,19 @@ def test_every_recorded_search_gives_all_its_records(exchanges, checklist):
                 assert row["gbif_taxon_key"] == usage["key"]
         records += len(found)
     assert records > 2000
+
+
+def test_the_doctor_finds_nothing_amiss_in_the_form_of_recorded_inaturalist_records(exchanges):
+    pages = [
+        each
+        for each in of(exchanges, "/occurrence/search")
+        if {record["datasetKey"] for record in each["body"]["results"]} == {INATURALIST_DATASET}
+    ]
+    assert len(pages) > 3
+    for page in pages:
+        checks = {each.name: each.check for each in assumptions.assumptions(replaying(page), CHECKLISTS["backbone"])}
+        checks["search"]()
+        assert (checks["join"](), checks["terms"]()) == (None, None)
 
 
 def test_every_recorded_match_is_taken_only_if_it_is_the_name_asked_for(exchanges):
