@@ -23,7 +23,8 @@ ON_WORKSPACES = [path for path, each in COMMANDS.items() if any(p.name == "works
 VALUES = {"sql": "select 1", "who": "nobody", "name": "nothing", "paths": "more.jsonl", "out": "out.csv"}
 OWN_VALUES = {("export",): {"table": "verifications"}}
 # These would go on to start Prefect or a long study. They are tried only where they must stop first.
-LONG = {"calibrate", "demo", "run", "serve"}
+STUDIES = [path for path, each in COMMANDS.items() if any(p.name == "workers" for p in each.params)]
+LONG = [("demo",), ("run",), ("serve",), *STUDIES]
 
 
 def ids(paths):
@@ -114,7 +115,7 @@ def test_a_missing_empty_or_wrong_table_is_refused(attempt, tmp_path, path, cont
 @pytest.mark.parametrize("path", ON_WORKSPACES, ids=ids(ON_WORKSPACES))
 @pytest.mark.parametrize("state", ["absent", "newer", "damaged"])
 def test_a_workspace_that_cannot_be_used_is_named_and_left_alone(attempt, filled, workspace, path, state):
-    if state == "absent" and path[-1] in ("calibrate", "demo", "import", "init"):
+    if state == "absent" and path in [("demo",), ("import",), ("init",), *STUDIES]:
         pytest.skip("it needs no workspace, or makes one")
     if state != "absent":
         manifest = shutil.copytree(filled, workspace, symlinks=True) / "store" / "manifest.json"
@@ -127,7 +128,7 @@ def test_a_workspace_that_cannot_be_used_is_named_and_left_alone(attempt, filled
     assert snapshot(workspace) == before
 
 
-QUICK = [path for path in ON_WORKSPACES if path[-1] not in LONG]
+QUICK = [path for path in ON_WORKSPACES if path not in LONG]
 
 
 @pytest.mark.parametrize("path", QUICK, ids=ids(QUICK))
@@ -148,7 +149,12 @@ def test_a_moved_workspace_works_where_it_now_is(attempt, filled, workspace, pat
     assert idtrail.query("select count(*) from verifications", workspace).item() >= 3
 
 
-NUMBERS = [(path, p.name) for path in COMMANDS if path[-1] not in LONG for p in COMMANDS[path].params if is_number(p)]
+NUMBERS = [
+    (path, parameter.name)
+    for path in COMMANDS
+    for parameter in COMMANDS[path].params
+    if isinstance(parameter.type, click.types.FloatParamType) and path not in LONG + ON_TABLES
+]
 
 
 @pytest.mark.extended
