@@ -4,6 +4,7 @@ import logging
 
 import click
 
+from idtrail.cli.bias import bias
 from idtrail.cli.calibrate import calibrate
 from idtrail.cli.cite import cite
 from idtrail.cli.demo import demo
@@ -52,6 +53,7 @@ class _Echo(logging.Handler):
 @click.group(
     cls=_Commands,
     commands=[
+        bias,
         calibrate,
         cite,
         export,

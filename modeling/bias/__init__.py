@@ -8,6 +8,7 @@ from idtrail.modeling.bias.spec import PRESENCE_ABSENCE, PRESENCE_ONLY, VARIANTS
 if TYPE_CHECKING:
     from idtrail.modeling.bias.distribution import Distribution, model_distribution
     from idtrail.modeling.bias.index import Bias, measure_bias
+    from idtrail.modeling.bias.simulator import simulate_survey
     from idtrail.modeling.bias.sweep import Sweep, sweep_distances
     from idtrail.modeling.bias.thinning import thin
 
@@ -21,6 +22,7 @@ __all__ = [
     "Sweep",
     "measure_bias",
     "model_distribution",
+    "simulate_survey",
     "sweep_distances",
     "thin",
 ]
@@ -31,6 +33,7 @@ _HOMES = {
     "Sweep": "sweep",
     "measure_bias": "index",
     "model_distribution": "distribution",
+    "simulate_survey": "simulator",
     "sweep_distances": "sweep",
     "thin": "thinning",
 }

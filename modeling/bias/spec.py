@@ -71,7 +71,7 @@ class MapSpec:
         if self.threads < 1:
             raise InputError(f"{self.threads} threads were asked for. Give one or more.")
         check_seed(self.seed)
-        check_size("thinning distance", self.km)
+        check_size("thinning distance", self.km or None)
         check_size("block size", self.block_km)
 
     @property

@@ -36,7 +36,7 @@ def thin(
     """
     if (km is None) == (cell is None):
         raise InputError("Give either a distance in km or a cell size to thin by.")
-    check_size("thinning distance", km)
+    check_size("thinning distance", km or None)
     check_size("cell size", cell)
     check_seed(seed)
     places = locate(points, coordinates, units)

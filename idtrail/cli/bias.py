@@ -1,0 +1,12 @@
+"""`idtrail bias`: sampling bias in any table file, with no workspace."""
+
+import click
+
+from idtrail.cli.bias_measure import measure
+from idtrail.cli.bias_model import model
+from idtrail.cli.bias_thin import thin
+
+
+@click.group(commands=[measure, thin, model], context_settings={"show_default": True})
+def bias() -> None:
+    """Measure sampling bias, thin records, and map a species with and without corrections."""
