@@ -15,7 +15,8 @@ from idtrail.store.kinds import DELETIONS, LISTINGS, OBSERVATIONS, OCCURRENCES, 
 from idtrail.store.reading import newest, order
 
 # Each stage lists its files in order. A name under tables/ is published. One under steps/ is a temporary
-# table, or a view if it is too wide to be worth holding.
+# table, or a view if it is too wide to be worth holding. A table that no other file reads need not be listed:
+# it comes last in "fits" if it gathers fits' results, and otherwise last in "studies".
 STAGES = {
     "records": """
         gone repeated_observations merged_observations latest_observations current_observations deleted_identifications
@@ -28,14 +29,10 @@ STAGES = {
         imported_scores scores heads
     """,
     "studies": """
-        record_regions study_records study_scores covariates target_taxa visit_records
+        record_regions study_records study_scores covariates target_taxa
         claims stances judgements pair_counts rates rates_by_report rates_by_truth doubts
     """,
-    "fits": """
-        fits fit_datasets parameters confusion_probabilities state_probabilities second_opinions evaluations grid_shares
-        occupancy occupancy_parameters occupancy_sites
-        bias_indices bias_curves thinning_distances map_scores map_importance bias_maps
-    """,
+    "fits": "fits",
     "status": "status",
 }
 VIEWS = {"latest_observations", "current_observations", "keyed_occurrences", "records", "linked"}
@@ -84,7 +81,7 @@ class Build:
         self._previous = "previous"
 
     def run(self, stage: str, advance: Callable[[int], None]) -> None:
-        for name in STAGES[stage].split():
+        for name in steps(stage):
             for view, sql in self._views_before(name).items():
                 self._db.execute(f"create temp view {view} as from {sql}")
             if name in tables():
@@ -126,8 +123,14 @@ class Build:
         self._db.execute(f"begin; {'; '.join(comments)}; commit")
 
 
+def steps(stage: str) -> list[str]:
+    listed = " ".join(STAGES.values()).split()
+    homes = {name: "fits" if table.results else "studies" for name, table in tables().items() if name not in listed}
+    return [*STAGES[stage].split(), *(name for name, home in homes.items() if home == stage)]
+
+
 def step_count(*stages: str) -> int:
-    return sum(len(STAGES[stage].split()) for stage in stages)
+    return sum(len(steps(stage)) for stage in stages)
 
 
 def sql_version() -> str:
