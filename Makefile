@@ -47,6 +47,10 @@ build/peers: | .venv/installed
 	$(UV) venv --quiet --python $(BIN)/python $@
 	$(UV) pip install --quiet --python $@/bin/python "pyinaturalist-convert[db]==0.9.1" "python-dwca-reader==0.17.*" pandas pyarrow
 
+build/elapid: | .venv/installed
+	$(UV) venv --quiet --python $(BIN)/python $@
+	$(UV) pip install --quiet --python $@/bin/python "elapid==1.0.4"
+
 build/duckdb-%: | .venv/installed
 	$(UV) pip install --quiet --python $(BIN)/python --target $@ "duckdb==$*.*"
 
