@@ -71,8 +71,7 @@ def _report(result: "bias.Distribution") -> None:
     elif result.sweep:
         click.echo("No distance narrows the gap to the grid, so thinning keeps every site.")
     blocks = f" of {summary['block_km']:g} km blocks" if summary["block_km"] else ""
-    against = "the target group's other sites" if spec.is_presence_only else "unweighted absences"
-    click.echo(f"Held out in {summary['folds']} folds{blocks}, against {against}:")
+    click.echo(f"Held out in {summary['folds']} folds{blocks}, against the {summary['scored_against']}:")
     echo_table(result.scores.select("variant", "auc", "auc_se", "tss", "brier", "auc_gain", "auc_gain_se"))
     if spec.has_effort:
         before, after = result.effort_importance.filter(covariate="effort")["importance"]

@@ -17,7 +17,12 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("table", type=TABLE)
 @click.option("--out", required=True, type=FILE, help="The rows again, with a keep flag. The ending picks the format.")
-@click.option("--km", type=float, multiple=True, help="The least distance. Repeat it with --reference to try several.")
+@click.option(
+    "--km",
+    type=click.FloatRange(min=0, min_open=True),
+    multiple=True,
+    help="The least distance. Repeat it with --reference to try several.",
+)
 @click.option("--cell", type=float, help="Keep one row in each cell of this side, in the coordinates' units.")
 @click.option("--reference", "--grid", type=TABLE, help="The study area. Picks the distance that closes the gap to it.")
 @click.option("--fewest", type=click.IntRange(min=1), help="Sites that a picked distance must keep. Else a tenth.")

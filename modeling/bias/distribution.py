@@ -40,7 +40,8 @@ def model_distribution(table: pl.DataFrame, spec: MapSpec, grid: pl.DataFrame | 
     if not np.ptp(sites.values, axis=0).any():
         raise TooFewRecordsError("No covariate varies between the sites. Widen the area, or use finer covariates.")
     area = None if grid is None else read_reference(grid, covariates, spec.coordinates, spec.units)
-    variants = _variants(spec, sites, area)
+    has_absences = (1 - sites.present).sum().round() >= FEWEST_OF_A_KIND
+    variants = _variants(spec, has_absences, area)
     fold, block_km = _folds(table, sites, spec)
 
     sweep, km = None, spec.km if {THINNED, BOTH} & set(variants) else 0.0
@@ -52,13 +53,16 @@ def model_distribution(table: pl.DataFrame, spec: MapSpec, grid: pl.DataFrame | 
 
     background, background_fold = np.empty((0, len(covariates.names))), np.empty(0, dtype=np.int64)
     if area is not None and spec.is_presence_only and {NONE, THINNED} & set(variants):
-        background, background_fold = _background(area, sites, fold, block_km, spec.seed)
-    whole = Training(sites, background, km, spec, Grower(covariates.is_categorical, spec.seed, spec.threads))
+        reach = (block_km or sites.places.extent_km() / 10) / 2 if has_absences else np.inf
+        background, background_fold = _background(area, sites, fold, reach, spec.seed)
+    grower = Grower(covariates.is_categorical, spec.seed, spec.threads, spec.is_presence_only)
+    whole = Training(sites, background, km, spec, grower)
     folds = []
     with progress("Fitting trees", int(fold.max()) + 2, "folds") as advance:
         for number in range(fold.max() + 1):
             rest = replace(whole, sites=sites[fold != number], background=background[background_fold != number])
-            folds.append(Fold(sites[fold == number], rest, {name: rest.fit(name) for name in variants}))
+            against = background[(background_fold == number) & (not has_absences)]
+            folds.append(Fold(sites[fold == number], against, rest, {name: rest.fit(name) for name in variants}))
             advance(1)
         models = {name: whole.fit(name) for name in variants}
     if not any(each.can_be_scored for each in folds):
@@ -67,6 +71,7 @@ def model_distribution(table: pl.DataFrame, spec: MapSpec, grid: pl.DataFrame | 
         "design": spec.design,
         "variants": list(variants),
         "recommended": next(name for name in (TARGET_GROUP, WEIGHTED, NONE, BOTH, THINNED) if name in variants),
+        "scored_against": ("target group" if has_absences else "background") if spec.is_presence_only else "absences",
         "rows": table.height,
         "left_out": left_out,
         "sites": len(sites),
@@ -81,15 +86,15 @@ def model_distribution(table: pl.DataFrame, spec: MapSpec, grid: pl.DataFrame | 
     return Distribution(covariates, whole, models, folds, grid, sweep, summary)
 
 
-def _variants(spec: MapSpec, sites: Sites, area: Reference | None) -> tuple[str, ...]:
+def _variants(spec: MapSpec, has_absences: bool, area: Reference | None) -> tuple[str, ...]:
     """Those asked for, or else all that the tables allow, in the design's order."""
     lacks: dict[str, InputError | TooFewRecordsError] = {}
     if spec.is_presence_only:
         if area is None:
             error = InputError("A random background is drawn from the study area. Give a grid of it.")
             lacks |= dict.fromkeys((NONE, THINNED), error)
-        if (1 - sites.present).sum().round() < FEWEST_OF_A_KIND:
-            message = "Hardly any site has other species alone. Add the records of the whole target group."
+        if not has_absences:
+            message = "Hardly any site has other species alone. Add the whole target group, or use a random background."
             lacks |= dict.fromkeys((TARGET_GROUP, BOTH), TooFewRecordsError(message))
     elif not spec.has_effort:
         error = InputError("Absences are weighted by their effort. Name the column of visits, of days, or both.")
@@ -111,8 +116,8 @@ def _folds(table: pl.DataFrame, sites: Sites, spec: MapSpec) -> tuple[Ints, floa
     return fold, None
 
 
-def _background(area: Reference, sites: Sites, fold: Ints, block_km: float | None, seed: int) -> tuple[Floats, Ints]:
-    """Random points, each held out with the nearest site if that is within half a block."""
+def _background(area: Reference, sites: Sites, fold: Ints, reach: float, seed: int) -> tuple[Floats, Ints]:
+    """Random points, each held out with the nearest site if that is within `reach` km."""
     chances = area.areas * ~np.isnan(area.values).any(axis=1)
     if not chances.any():
         raise TooFewRecordsError("No row of the study area has all the covariates. Leave out the patchy ones.")
@@ -120,10 +125,9 @@ def _background(area: Reference, sites: Sites, fold: Ints, block_km: float | Non
     if len(rows) > _BACKGROUND_POINTS or np.ptp(chances[rows]):
         size = min(_BACKGROUND_POINTS, 4 * len(rows))
         rows = np.random.default_rng(seed).choice(len(chances), size, p=chances / chances.sum())
-    held = np.full(len(rows), -1)
+    held = np.full(len(rows), -1) if np.isfinite(reach) else np.arange(len(rows)) % (fold.max() + 1)
     if area.places is not None and area.places.units == sites.places.units:
         known = area.places.is_known[rows]
-        reach = (block_km or sites.places.extent_km() / 10) / 2
         nearest = KDTree(sites.places.points()).query(area.places[rows[known]].points(), distance_upper_bound=reach)[1]
         held[known] = np.append(fold, -1)[nearest]
     return area.values[rows], held

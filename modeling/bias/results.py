@@ -22,14 +22,24 @@ from idtrail.modeling.bias.weights import fit_with_effort
 
 @dataclass(frozen=True)
 class Fold:
+    """`background` is the held-out random points, where there is no target group to score against."""
+
     held_out: Sites
+    background: Floats
     training: Training
     models: Mapping[str, Trees]
 
     @property
+    def values(self) -> Floats:
+        return np.vstack([self.held_out.values, self.background])
+
+    @property
     def outcomes(self) -> tuple[Floats, Floats]:
         """How much each held-out site counts as a presence, and as an absence. No variant changes these."""
-        return self.held_out.weight * self.held_out.present, self.held_out.weight * (1 - self.held_out.present)
+        sites, points = self.held_out, np.ones(len(self.background))
+        return np.append(sites.weight * sites.present, 0 * points), np.append(
+            sites.weight * (1 - sites.present), points
+        )
 
     @property
     def can_be_scored(self) -> bool:
@@ -55,7 +65,7 @@ class Distribution:
         balanced = self.training.spec.is_presence_only
         rows = [
             {"variant": name, "fold": number}
-            | metrics.scores(trees.predict(fold.held_out.values), *fold.outcomes, trees.prevalence, balanced)
+            | metrics.scores(trees.predict(fold.values), *fold.outcomes, trees.prevalence, balanced)
             for number, fold in enumerate(self._scored_folds)
             for name, trees in fold.models.items()
         ]
@@ -67,7 +77,7 @@ class Distribution:
         """How far each variant's held-out AUC falls when a covariate is shuffled."""
         groups = {name: [at] for at, name in enumerate(self.covariates.names)}
         drops = [
-            self._drops(name, trees, fold.held_out.values, fold, groups)
+            self._drops(name, trees, fold.values, fold, groups)
             for fold in self._scored_folds
             for name, trees in fold.models.items()
         ]

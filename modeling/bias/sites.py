@@ -1,6 +1,6 @@
 """A table's records or visits, as the rows that a model is fitted to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -14,11 +14,16 @@ from idtrail.modeling.bias.thinning import group_codes
 from idtrail.modeling.columns import as_flags, as_numbers, as_text, refuse_values, require_column
 
 FEWEST_OF_A_KIND = 2
+# A site with more records than this counts as if it had this many, in the same proportions.
+_MOST_RECORDS = 20
 
 
 @dataclass(frozen=True)
 class Sites:
-    """`row` is each one's first row in the table. `effort` has a column for its visits, its day, both or neither."""
+    """`row` is each one's first row in the table. `effort` has a column for its visits, its day, both or neither.
+
+    `records` has two columns: how many of a presence-only site's records are of the species, and how many are not.
+    """
 
     row: Ints
     places: Places
@@ -26,6 +31,7 @@ class Sites:
     present: Floats
     weight: Floats
     effort: Floats
+    records: Floats
 
     def __len__(self) -> int:
         return len(self.row)
@@ -38,13 +44,15 @@ def read_sites(table: pl.DataFrame, spec: MapSpec, covariates: Covariates) -> tu
     """The sites, and how many rows were left out for each reason."""
     effort = [_visits(table, spec)] if spec.visits or spec.per else []
     effort += [as_days(require_column(table, spec.day, "the day")).to_numpy()] if spec.day else []
+    present = read_response(table, spec.response, spec.species)
     rows = Sites(
         np.arange(table.height),
         locate(table, spec.coordinates, spec.units),
         covariates.read(table, "the records"),
-        read_response(table, spec.response, spec.species),
+        present,
         _amounts(table, spec.weight, "the weight"),
         np.array(effort, dtype=float).reshape(len(effort), table.height).T,
+        np.column_stack([present, 1 - present]),
     )
     faults = {
         "no coordinates": ~rows.places.is_known,
@@ -63,7 +71,8 @@ def read_sites(table: pl.DataFrame, spec: MapSpec, covariates: Covariates) -> tu
         is_sound &= ~is_faulty
     sites = rows[is_sound]
     if len(sites) and (spec.is_presence_only or spec.per):
-        sites = _combined(sites, group_codes(table, spec.per)[is_sound], spec)
+        names = group_codes(table, spec.response) if spec.species else rows.row
+        sites = _combined(sites, group_codes(table, spec.per)[is_sound], names[is_sound], spec)
     _check_enough(sites, spec, left_out)
     return sites, left_out
 
@@ -103,33 +112,38 @@ def _amounts(table: pl.DataFrame, name: str | None, role: str) -> Floats:
     return values.to_numpy()
 
 
-def _combined(rows: Sites, group: Ints, spec: MapSpec) -> Sites:
-    """A row for each place and group. The species is there unless every one of its rows is something else."""
-    values = [pl.col(f"column_{at}") for at in range(rows.values.shape[1])]
-    # A class has no mean, and records of one place with other covariates, as from another year, are another site.
-    keys = ["site", "group", *(values if spec.is_presence_only else [])]
-    sums = {"visits": pl.col("visits").sum(), "day": pl.col("day").median()}
+def _combined(rows: Sites, group: Ints, names: Ints, spec: MapSpec) -> Sites:
+    """A row for each place and group. The species is there unless every one of its rows is something else.
+
+    A name counts once among a site's records, however often it was recorded there.
+    """
+    # Records of one place with other covariates, as from another year, are another site.
+    values = {str(at): column for at, column in enumerate(rows.values.T) if spec.is_presence_only}
+    keys = {"site": rows.places.sites()[1], "group": group, **values}
     effort = dict(zip(["visits"] * bool(spec.per) + ["day"] * bool(spec.day), rows.effort.T, strict=True))
+    sums = {"visits": pl.col("visits").sum(), "day": pl.col("day").median()}
     table = (
-        pl.DataFrame(rows.values, orient="row")
-        .with_columns(
-            pl.DataFrame(
-                {"site": rows.places.sites()[1], "group": group, "present": rows.present, "weight": rows.weight}
-                | effort
-            )
-        )
+        pl.DataFrame({**keys, **effort, "name": names, "present": rows.present, "weight": rows.weight})
         .with_row_index("first")
-        .group_by(keys, maintain_order=True)
+        .with_columns(is_new=pl.struct(*keys, "name").is_first_distinct(), log_absent=(-pl.col("present")).log1p())
+        .group_by(*keys, maintain_order=True)
         .agg(
             pl.col("first").first(),
             pl.col("weight").mean(),
+            pl.col("log_absent").sum(),
             *(sums[name] for name in effort),
-            present=1 - (-pl.col("present")).log1p().sum().exp(),
+            own=(pl.col("present") * pl.col("is_new")).sum(),
+            others=((1 - pl.col("present")) * pl.col("is_new")).sum(),
         )
     )
-    first = rows[table["first"].to_numpy().astype(np.int64)]
-    summed = np.array([table[name].to_numpy() for name in effort]).reshape(len(effort), table.height).T
-    return Sites(first.row, first.places, first.values, table["present"].to_numpy(), table["weight"].to_numpy(), summed)
+    records = table.select("own", "others").to_numpy()
+    return replace(
+        rows[table["first"].to_numpy().astype(np.int64)],
+        present=0 - np.expm1(table["log_absent"].to_numpy()),
+        weight=table["weight"].to_numpy(),
+        effort=np.array([table[name].to_numpy() for name in effort]).reshape(len(effort), table.height).T,
+        records=records * np.minimum(1, _MOST_RECORDS / records.sum(axis=1, keepdims=True)),
+    )
 
 
 def _check_enough(sites: Sites, spec: MapSpec, left_out: dict[str, int]) -> None:

@@ -5,10 +5,15 @@ from dataclasses import dataclass
 
 import lightgbm
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from idtrail.modeling.bias.places import Floats
+from idtrail.modeling.bias.smooth import Smooth, fit_smooth
 
+# benchmarks/bias/design.py compares these with their neighbours. Random split points give smoother responses.
 TREES = 150
+# Presence-only records say less, and get smaller trees, averaged with a smooth model that has this share.
+RELATIVE_SETTINGS, SMOOTH_SHARE = {"num_leaves": 4}, 0.5
 SETTINGS = {
     "objective": "cross_entropy",
     "learning_rate": 0.05,
@@ -26,6 +31,8 @@ SETTINGS = {
     "deterministic": True,
     "verbosity": -1,
 }
+_ROWS_AT_ONCE = 100_000
+_BLAS = ThreadpoolController()
 
 
 @dataclass(frozen=True)
@@ -35,20 +42,28 @@ class Trees:
     booster: lightgbm.Booster | None
     prevalence: float
     threads: int
+    smooth: Smooth | None = None
 
     def predict(self, values: Floats) -> Floats:
         if self.booster is None or not len(values):
             return np.full(len(values), self.prevalence)
-        return np.asarray(self.booster.predict(values, num_threads=self.threads))
+        predicted = np.asarray(self.booster.predict(values, num_threads=self.threads))
+        if self.smooth is None:
+            return predicted
+        with _BLAS.limit(limits=1, user_api="blas"):
+            parts = np.array_split(values, -(-len(values) // _ROWS_AT_ONCE))
+            smooth = np.concatenate([self.smooth.predict(part) for part in parts])
+        return (1 - SMOOTH_SHARE) * predicted + SMOOTH_SHARE * smooth
 
 
 @dataclass(frozen=True)
 class Grower:
-    """`is_categorical` covers the covariates. Columns past those are numbers."""
+    """`is_categorical` covers the covariates. Columns past those are numbers. `is_relative` is for presence-only."""
 
     is_categorical: Sequence[bool]
     seed: int
     threads: int
+    is_relative: bool = False
 
     def fit(self, values: Floats, presence: Floats, absence: Floats, rising: int | None = None) -> Trees:
         """The prediction may only rise along column `rising`."""
@@ -58,6 +73,11 @@ class Grower:
         if not 0 < prevalence < 1 or not np.ptp(values, axis=0).any():
             return Trees(None, prevalence, self.threads)
         settings = SETTINGS | {"seed": self.seed % 2**31, "num_threads": self.threads}
+        smooth = None
+        if self.is_relative:
+            settings |= RELATIVE_SETTINGS
+            with _BLAS.limit(limits=1, user_api="blas"):
+                smooth = fit_smooth(values, presence, weight, self.is_categorical)
         if rising is not None:
             settings["monotone_constraints"] = [int(at == rising) for at in range(values.shape[1])]
         classes = np.flatnonzero(self.is_categorical).tolist()
@@ -65,4 +85,4 @@ class Grower:
         booster = lightgbm.Booster(settings, rows)
         for _ in range(TREES):
             booster.update()
-        return Trees(booster.free_dataset(), prevalence, self.threads)
+        return Trees(booster.free_dataset(), prevalence, self.threads, smooth)

@@ -35,8 +35,9 @@ class Training:
             nowhere, everywhere = np.zeros(len(self.background)), np.ones(len(self.background))
             values = np.vstack([sites.values, self.background])
             return self._balanced(values, np.append(presence, nowhere), np.append(0 * presence, everywhere))
-        kept = self.is_kept if variant == BOTH else 1
-        return self._balanced(sites.values, presence * kept, sites.weight * kept)
+        # Effort brings records of the species and of the others alike, so it cancels from their ratio.
+        own, others = sites.records.T * sites.weight * (self.is_kept if variant == BOTH else 1)
+        return self._balanced(sites.values, own, others)
 
     @functools.cached_property
     def reliability(self) -> Floats:
@@ -57,4 +58,4 @@ class Training:
 
     def _balanced(self, values: Floats, presence: Floats, background: Floats) -> Trees:
         """The background weighs as much as the presences, so the penalties count in presences whatever its size."""
-        return self.grower.fit(values, presence, background * presence.sum() / background.sum())
+        return self.grower.fit(values, presence, background * presence.sum() / (background.sum() or 1))
