@@ -39,6 +39,8 @@ def as_text(column: pl.Series) -> pl.Series:
 
 def as_numbers(column: pl.Series, advice: str) -> pl.Series:
     """Finite floats, null where empty or NaN."""
+    if column.dtype.is_numeric() and np.isfinite(values := column.cast(pl.Float64).to_numpy()).all():
+        return pl.Series(column.name, values)
     source = column if column.dtype.is_numeric() or column.dtype == pl.Boolean else as_text(column)
     numbers = source.cast(pl.Float64, strict=False)
     refuse_values(source, source.is_not_null() & (numbers.is_null() | numbers.is_infinite()), advice)

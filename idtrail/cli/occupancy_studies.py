@@ -64,6 +64,7 @@ _calibration_options = stacked(
     process_options,
     click.option("--replicates", "--reps", type=click.IntRange(min=1), default=100, help="Data sets for each cell."),
     click.option("--interval", "--prob", default=0.95, help="The intervals' nominal coverage."),
+    click.option("--check", is_flag=True, help="Also count how often the predictive check flags each model."),
     click.option("--seed", type=click.IntRange(min=0), default=0, help="Seed for the whole study."),
     _survey_options(multiple=True),
     study_options,
@@ -114,8 +115,8 @@ def calibrate(out: Path, **options: Any) -> None:
 
 @click.command()
 @_calibration_options
-@click.option("--checked", is_flag=True, help="Vary the share of occasions checked, with no verified sites.")
-def curve(out: Path, checked: bool, **options: Any) -> None:
+@click.option("--confirmed", is_flag=True, help="Vary the share of occasions checked, with no verified sites.")
+def curve(out: Path, confirmed: bool, **options: Any) -> None:
     """Find how much verifying is enough, or that no amount is.
 
     This is `calibrate` at 10, 30, 50, 70 and 90% of sites verified, unless you give other shares.
@@ -124,7 +125,7 @@ def curve(out: Path, checked: bool, **options: Any) -> None:
     from idtrail.modeling.occupancy.verdicts import COLLAPSED, LOW, UNCONVERGED
     from idtrail.tabular import write_table
 
-    along = "frac_confirmed" if checked else "frac_verified"
+    along = "frac_confirmed" if confirmed else "frac_verified"
     defaults = {"frac_verified": (0.0,), along: _FRACTIONS}
     options |= {name: values for name, values in defaults.items() if not _is_given(name)}
     if "x" not in options["occ"].replace("~", " ").replace("+", " ").split():
@@ -133,7 +134,7 @@ def curve(out: Path, checked: bool, **options: Any) -> None:
     write_curve(study, along, out / "curve.png")
     write_table(enough := study.enough(along), out / "enough.parquet")
     _report(study, out, ("x",))
-    most, what = max(options[along]), "of occasions checked" if checked else "of sites verified"
+    most, what = max(options[along]), "of occasions checked" if confirmed else "of sites verified"
     for row in enough.iter_rows(named=True):
         least, verdict = row.pop("enough"), row.pop("verdict")
         if least is not None:
@@ -166,7 +167,7 @@ def _run(
     if (cells := math.prod(map(len, grid.values()))) > _MOST_CELLS:
         raise InputError(f"That grid has {cells:,} cells. Give at most {_MOST_CELLS:,}.")
     surveys = [Survey(**dict(zip(grid, values, strict=True))) for values in itertools.product(*grid.values())]
-    study_of = {name: options.pop(name) for name in ("replicates", "interval", "seed")}
+    study_of = {name: options.pop(name) for name in ("replicates", "interval", "check", "seed")}
     models = {name_of(spec): spec for spec in (OccupancySpec(fp=text, **options) for text in fp)}
     first = next(iter(models.values()))
     # A formula that the data cannot serve is refused now, and not once for each replicate.
@@ -196,6 +197,6 @@ def _report(study: "occupancy.OccupancyCalibration", out: Path, shown: tuple[str
     is_shown = pl.col("process").is_in(shown) | (pl.col("term").is_in(shown) & pl.col("process").is_in(["occ", "rate"]))
     scores = study.parameters.filter(is_shown.fill_null(True)).sort("process", "term", maintain_order=True)
     click.echo(f"Simulated surveys; coverage of {study.interval:.0%} intervals among the fits that converged:")
-    columns = ("coverage", "coverage_se", "verdict", "bias", "rmse", "width", "flagged", "unconverged")
-    echo_table(scores.select("term", *study.varied, "model", *columns))
+    columns = ["coverage", "coverage_se", "verdict", "bias", "rmse", "width", "unconverged"]
+    echo_table(scores.select("term", *study.varied, "model", *columns, *["flagged"] * bool(scores["flagged"].count())))
     click.echo(f"Results of {study.fits.height:,} fits are in {out}.")

@@ -16,6 +16,7 @@ _STEP = 1e-6
 # Enough to leave a start's wild curvature behind.
 _FIRST_STEPS = 40
 _SCOUTING_BLOCKS = 6
+_SAME_PLACE = 0.01
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,8 @@ def find_mode(density: Density, rng: np.random.Generator, other_starts: Sequence
         if other_starts is None:
             other_starts = list(density.start + rng.normal(size=(_EXTRA_STARTS, size)))
         starts = [_climb(density, Gaussian(start, np.eye(size)), _FIRST_STEPS)[1] for start in other_starts]
+        # Those that have come to the same place would climb to the same peak.
+        starts = [start for start in starts if np.linalg.norm(guide.whiten(start)) > _SAME_PLACE]
     peaks = [_climb(density, Gaussian(start, guide.factor)) for start in (guide.mean, *starts)]
     peaks = [peak for peak in peaks if np.isfinite(peak[0])]
     height, point = max(peaks, key=lambda peak: peak[0])

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from idtrail.modeling.inference.bridge import bridge_sample
 from idtrail.modeling.inference.density import Density, Floats, Ints
@@ -23,6 +23,8 @@ _HOPELESS = 18.0
 # With more free parameters than the first, importance sampling has no hope. With more than the second,
 # a dense normal approximation costs NUTS more than it saves.
 _MOST_FOR_IMPORTANCE, _MOST_DENSE = 300, 1000
+# Finding them takes milliseconds. NumPy's and SciPy's are loaded by now.
+_THREAD_POOLS = ThreadpoolController()
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ def sample_posterior(
     rng = np.random.default_rng(seed)
     log_priors = np.array([alternative.log_prior for alternative in alternatives])
     # The matrices are small: more threads would only spin, and make rounding depend on the core count.
-    with threadpool_limits(1):
+    with _THREAD_POOLS.limit(limits=1):
         modes = _contenders(alternatives, log_priors, rng)
         sampled = {
             index: _sample(alternatives[index], mode, draws, rng, force_nuts=force_nuts, is_alone=len(modes) == 1)

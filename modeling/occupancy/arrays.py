@@ -22,10 +22,11 @@ NUMPY = SimpleNamespace(
     maximum=np.maximum,
     minimum=np.minimum,
     product=_product,
+    softplus=lambda x: np.logaddexp(0, x),
     sqrt=np.sqrt,
 )
 # Arrays of this size stay in the processor's cache.
-BATCH_NUMBERS = 100_000
+BATCH_NUMBERS = 30_000
 
 
 def expit(logits: Floats) -> Floats:

@@ -29,6 +29,8 @@ from idtrail.modeling.spec import FEWEST_DRAWS
 # The draws behind the rates and the predictive check. With so many, a 95% interval covers 94.5%.
 _SITE_DRAWS = 400
 _MOST_FITS = 1_000_000
+# Rival models come one after another, and share their data.
+_simulate = functools.lru_cache(1)(simulate_occupancy)
 
 
 def calibrate_occupancy(
@@ -39,14 +41,15 @@ def calibrate_occupancy(
     *,
     replicates: int = 100,
     interval: float = 0.95,
+    check: bool = False,
     seed: int = 0,
 ) -> OccupancyCalibration:
     """Fit each of the named models to replicates of each survey, running whatever `folder` lacks.
 
-    The study sets the models' seeds, and takes 1,000 draws of each fit.
+    The study sets the models' seeds, and takes 1,000 draws of each fit. `check` also runs the predictive check.
     """
     cells = [asdict(survey) for survey in dict.fromkeys(surveys)]
-    jobs = _jobs(cells, models, replicates, interval, seed)
+    jobs = _jobs(cells, models, replicates, {"seed": seed, "interval": interval, "check": check})
     return OccupancyCalibration.of(run_replicates(fit_survey, jobs, folder, executor), interval)
 
 
@@ -58,6 +61,7 @@ def calibrate_fit(
     *,
     replicates: int = 100,
     interval: float = 0.95,
+    check: bool = False,
     seed: int = 0,
 ) -> OccupancyCalibration:
     """The same on a real survey's own sites and occasions. Each replicate's truth is one posterior draw of `fit`."""
@@ -66,14 +70,16 @@ def calibrate_fit(
     source = replace(fit.estimate, values=fit.estimate.spaced(FEWEST_DRAWS))
     work = functools.update_wrapper(functools.partial(_refit, pickle.dumps(source)), _refit)
     identity = digest([source.model.table.write_csv(), asdict(source.model.spec)])
-    jobs = _jobs([{"source": identity}], models, replicates, interval, seed)
+    jobs = _jobs([{"source": identity}], models, replicates, {"seed": seed, "interval": interval, "check": check})
     return OccupancyCalibration.of(run_replicates(work, jobs, folder, executor).drop("source"), interval)
 
 
-def fit_survey(replicate: int, seed: int, model: str, spec: Any, interval: float, **survey: Any) -> pl.DataFrame:
+def fit_survey(
+    replicate: int, seed: int, model: str, spec: Any, interval: float, check: bool, **survey: Any
+) -> pl.DataFrame:
     own_seed = survey_seed(Survey(**survey), replicate, seed)
-    table, truth = simulate_occupancy(Survey(**survey), seed=own_seed)
-    return _score(table, truth.parameters, OccupancySpec(**spec | {"seed": own_seed}), interval)
+    table, truth = _simulate(Survey(**survey), seed=own_seed)
+    return _score(table, truth.parameters, OccupancySpec(**spec | {"seed": own_seed}), interval, check)
 
 
 def survey_seed(survey: Survey, replicate: int, seed: int) -> int:
@@ -83,39 +89,39 @@ def survey_seed(survey: Survey, replicate: int, seed: int) -> int:
 
 
 def _refit(
-    pickled: bytes, replicate: int, seed: int, model: str, spec: Any, interval: float, source: str
+    pickled: bytes, replicate: int, seed: int, model: str, spec: Any, interval: float, check: bool, source: str
 ) -> pl.DataFrame:
     fitted: Estimate = pickle.loads(pickled)
     own_seed = replicate_seed(seed, replicate)
     rng = np.random.default_rng(own_seed)
     table, truth = resimulate(fitted.model, rng.choice(fitted.values), rng)
     own = {"seed": own_seed, "three_state": fitted.model.occasions.is_three_state}
-    return _score(table, truth, OccupancySpec(**spec | own), interval)
+    return _score(table, truth, OccupancySpec(**spec | own), interval, check)
 
 
 def _jobs(
-    cells: list[dict[str, Any]], models: Mapping[str, OccupancySpec], replicates: int, interval: float, seed: int
+    cells: list[dict[str, Any]], models: Mapping[str, OccupancySpec], replicates: int, shared: dict[str, Any]
 ) -> list[dict[str, Any]]:
-    if not 0.5 <= interval < 1:
+    if not 0.5 <= (interval := shared["interval"]) < 1:
         raise InputError(f"The interval is {interval}. Give a probability from 0.5 to below 1, such as 0.95.")
     if not 0 < (fits := len(cells) * len(models) * replicates) <= _MOST_FITS:
         raise InputError(f"That is {fits:,} fits. A study takes from 1 to {_MOST_FITS:,}.")
     specs = {name: asdict(replace(spec, seed=0, draws=FEWEST_DRAWS)) for name, spec in models.items()}
     return [
-        {**cell, "model": name, "replicate": replicate, "spec": spec, "seed": seed, "interval": interval}
+        {**cell, "model": name, "replicate": replicate, "spec": spec, **shared}
         for replicate in range(replicates)
         for cell in cells
         for name, spec in specs.items()
     ]
 
 
-def _score(table: pl.DataFrame, truth: pl.DataFrame, spec: OccupancySpec, interval: float) -> pl.DataFrame:
+def _score(table: pl.DataFrame, truth: pl.DataFrame, spec: OccupancySpec, interval: float, check: bool) -> pl.DataFrame:
     """A row for each true quantity that the model estimates, or one empty row if it cannot be fitted."""
     try:
         fitted = estimate(Model(table, spec))
     except FitError as error:
         return pl.DataFrame([dict.fromkeys((*ESTIMATE, *FIT)) | {"converged": False, "problem": str(error)}])
-    swept = sweep(fitted, fitted.spaced(_SITE_DRAWS))
+    swept = sweep(fitted, fitted.spaced(_SITE_DRAWS), check=check)
     estimates = {(row["process"], row["term"]): row for row in parameter_table(fitted, interval).to_dicts()}
     estimates |= {(RATE, row["quantity"]): row for row in rate_table(fitted, swept, interval).to_dicts()}
     of_fit = fitted.diagnostics.summary() | {

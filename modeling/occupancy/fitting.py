@@ -27,12 +27,13 @@ def fit_occupancy(table: pl.DataFrame, spec: OccupancySpec, *, force_nuts: bool 
     A fit that fails its diagnostics is still returned: see `summary["converged"]`. Raises
     `TooFewRecordsError` when there is too little to fit, and `InputError` or `FitError` otherwise.
     """
-    result = estimate(Model(table, spec), force_nuts=force_nuts)
+    model, compile_seconds = Model(table, spec), compile_occupancy()
+    result = estimate(model, force_nuts=force_nuts)
     swept = sweep(result, site_values(result))
     summary = {
         **result.diagnostics.summary(),
         "inference_seconds": result.inference_seconds,
-        "compile_seconds": result.compile_seconds,
+        "compile_seconds": compile_seconds,
         **_describe(result.model),
         "check_p": swept.check_p,
         "check_flagged": is_flagged(swept.check_p),
@@ -49,8 +50,8 @@ def compile_occupancy() -> float:
     return load_family(FAMILY)[1]
 
 
-def is_flagged(check_p: float) -> bool:
-    return not _CHECK_BOUNDS[0] <= check_p <= _CHECK_BOUNDS[1]
+def is_flagged(check_p: float | None) -> bool | None:
+    return None if check_p is None else not _CHECK_BOUNDS[0] <= check_p <= _CHECK_BOUNDS[1]
 
 
 def _describe(model: Model) -> dict[str, Any]:
@@ -82,7 +83,7 @@ def _describe(model: Model) -> dict[str, Any]:
     }
 
 
-def _warnings(result: Estimate, check_p: float) -> Iterator[str]:
+def _warnings(result: Estimate, check_p: float | None) -> Iterator[str]:
     model = result.model
     if FP in model.picks and not model.tallies.is_certain.any():
         yield (
@@ -90,11 +91,13 @@ def _warnings(result: Estimate, check_p: float) -> Iterator[str]:
             "occupied ones, and that the formulas explain all other differences in rate. A lookalike that is common at "
             "some sites would pass for the species, and these data cannot show it."
         )
+        if result.diagnostics.problem:
+            yield "Such data often fit two ways of sorting the sites about as well. Verifying a few would decide."
         if model.occasions.by_site().max() < 3:
             yield "No site has three occasions, which are needed to tell the two rates apart. The priors decide."
     if FP in model.picks and np.quantile(result.values[:, model.place(FP, GAP)], 0.025) < _NARROW_GAP:
         yield "Detection may be hardly likelier than a false positive, so the histories say little about occupancy."
-    if is_flagged(check_p):
+    if check_p is not None and is_flagged(check_p):
         yield (
             f"Sites differ in their detections more than the model allows (p = {check_p:.3f}), which can bias "
             "occupancy. Try covariates of false positives or detection, or a site effect."

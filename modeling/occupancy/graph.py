@@ -14,7 +14,7 @@ from pytensor.gradient import disconnected_grad
 
 from idtrail.modeling.inference.placeholders import placeholders
 from idtrail.modeling.inference.sparse_product import sparse_product
-from idtrail.modeling.occupancy.likelihood import log_likelihood, recorder_scales, to_values
+from idtrail.modeling.occupancy.likelihood import log_likelihood, recorder_scales, to_positive, to_values
 
 # By default LLVM inlines no loop's body that holds two of exp and log, and so cannot vectorise that loop.
 _INLINE_THRESHOLD = 1500
@@ -26,6 +26,7 @@ _PYTENSOR = SimpleNamespace(
     maximum=pt.maximum,
     minimum=pt.minimum,
     product=sparse_product,
+    softplus=pt.softplus,
     sqrt=pt.sqrt,
 )
 
@@ -39,13 +40,14 @@ def build_model() -> Any:
             **{name: _sparse(name) for name in ("occupancy", "design", "pairs", "if_empty", "if_occupied")},
         )
         prior = SimpleNamespace(
-            **placeholders("float64", sd=1, positive_mean=1, positive_sd=1, recorder_information=1),
+            **placeholders("float64", sd=1, knee=1, positive_mean=1, positive_sd=1, recorder_information=1),
             **placeholders("uint64", recorder_sd_index=1),
         )
         coefficient = pm.CustomDist("coefficient", prior.sd, logp=_normal_logp)
-        log_positive = pm.CustomDist("log_positive", prior.positive_mean, prior.positive_sd, logp=_log_positive_logp)
-        recorder = pm.CustomDist("free_recorder", recorder_scales(_PYTENSOR, log_positive, prior)[1], logp=_normal_logp)
-        values = to_values(_PYTENSOR, coefficient, log_positive, recorder, prior)
+        positive = pm.CustomDist("free_positive", prior.knee, prior.positive_mean, prior.positive_sd, logp=_cut_logp)
+        stretch = recorder_scales(_PYTENSOR, to_positive(_PYTENSOR, positive, prior.knee), prior)[1]
+        recorder = pm.CustomDist("free_recorder", stretch, logp=_normal_logp)
+        values = to_values(_PYTENSOR, coefficient, positive, recorder, prior)
         pm.Potential("histories", log_likelihood(_PYTENSOR, values, block))
     return model
 
@@ -60,6 +62,6 @@ def _normal_logp(value: Any, sd: Any) -> Any:
     return -((value / sd) ** 2) / 2 - pt.log(sd)
 
 
-def _log_positive_logp(value: Any, mean: Any, sd: Any) -> Any:
-    """The logarithm of a normal that is cut off at zero."""
-    return _normal_logp(pt.exp(value) - mean, sd) + value
+def _cut_logp(free: Any, knee: Any, mean: Any, sd: Any) -> Any:
+    """A normal that is cut off at zero, on the free scale."""
+    return _normal_logp(to_positive(_PYTENSOR, free, knee) - mean, sd) + free - pt.softplus(free)

@@ -15,19 +15,28 @@ _LARGEST_LOGIT = 300.0
 _SMALLEST = 1e-100
 
 
-def to_values(xp: Any, coefficient: Any, log_positive: Any, recorder: Any, prior: Any) -> Any:
+def to_values(xp: Any, coefficient: Any, free_positive: Any, free_recorder: Any, prior: Any) -> Any:
     """From the free variables, which are on the scales that samplers like."""
-    sd, stretch = recorder_scales(xp, log_positive, prior)
-    return xp.concatenate([coefficient, xp.exp(log_positive), recorder * sd / stretch], -1)
+    positive = to_positive(xp, free_positive, prior.knee)
+    sd, stretch = recorder_scales(xp, positive, prior)
+    return xp.concatenate([coefficient, positive, free_recorder * sd / stretch], -1)
 
 
-def recorder_scales(xp: Any, log_positive: Any, prior: Any) -> tuple[Any, Any]:
+def to_positive(xp: Any, free: Any, knee: Any) -> Any:
+    """Exponential below the knee and linear above it.
+
+    The data fix detection's intercept less the gap. If the gap were a logarithm, that ridge would be a curved one.
+    """
+    return knee * xp.softplus(free)
+
+
+def recorder_scales(xp: Any, positive: Any, prior: Any) -> tuple[Any, Any]:
     """The sd of the recorders' effects, and that of each one's free variable.
 
     A free variable is the effect over its rough posterior sd. That is the centred form for a recorder whose data
     outweigh the prior and the non-centred one otherwise, so neither case makes a funnel.
     """
-    sd = xp.exp(log_positive[..., prior.recorder_sd_index])
+    sd = positive[..., prior.recorder_sd_index]
     return sd, xp.sqrt(1 + sd * sd * prior.recorder_information)
 
 

@@ -5,14 +5,14 @@ from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
-from scipy import sparse
+from scipy import sparse, special
 
 from idtrail.errors import InputError
 from idtrail.modeling.columns import UNKNOWN, as_codes
 from idtrail.modeling.distinct import distinct_columns
 from idtrail.modeling.inference.density import Family, Floats, Ints
 from idtrail.modeling.occupancy.designs import tally
-from idtrail.modeling.occupancy.occasions import read_occasions
+from idtrail.modeling.occupancy.occasions import read_occasions, rows_of
 from idtrail.modeling.occupancy.predictors import Predictor, build_predictor
 from idtrail.modeling.occupancy.spec import CERT, DET, FP, OCC, VER, OccupancySpec
 from idtrail.modeling.occupancy.tallies import Sparse, Tallies, indicators
@@ -29,6 +29,7 @@ FAMILY = Family(
 GAP, RECORDER_SD, SITE_SD = "gap", "sd(recorder)", "sd(site)"
 # The scales of crywolf's half-normal priors.
 _RECORDER_SD_SCALE, _SITE_SD_SCALE = 2.0, 1.0
+_GAP_KNEE, _SD_KNEE = 0.7, 2.0
 # Every draw of every effect is kept in memory.
 _MOST_RECORDERS = 5000
 
@@ -55,7 +56,7 @@ class Model:
         self.sites_lacking, lacking, matrices = int(lacks.sum()), np.zeros(len(is_auto), dtype=np.bool_), {}
         for process, rows in self.uses.items():
             self.predictors[process], matrices[process], lacks = build_predictor(
-                spec.formulas[process], occasions.covariates.filter(rows), occasions.count[rows]
+                spec.formulas[process], rows_of(occasions.covariates, rows), occasions.count[rows]
             )
             lacking[rows] |= lacks
             if process in (DET, FP) and not self.predictors[process].has_intercept:
@@ -76,6 +77,13 @@ class Model:
     def quantities(self, values: Floats) -> Floats:
         """Each draw's coefficients as their formulas have them, and then its values."""
         return np.hstack([values[:, : self.first_recorder] @ self.report.T, values])
+
+    def draw_prior(self, rng: np.random.Generator) -> Floats:
+        """One draw of the values."""
+        mean, sd = self.prior.positive_mean, self.prior.positive_sd
+        positives = mean - sd * special.ndtri(special.ndtr(mean / sd) * (1 - rng.random(len(mean))))
+        recorders = rng.normal(0, positives[self.prior.recorder_sd_index])
+        return np.concatenate([rng.normal(0, self.prior.sd), positives, recorders])
 
     def _recorders(self) -> tuple[list[str], Ints]:
         """Their names, and each auto row's. A row that names none is a typical recorder's."""
@@ -123,7 +131,8 @@ class Model:
                 effects[:, 0] = distinct[-1]
             if (process, SITE_SD) in self.positives:
                 effects[:, 1] = self.place(process, SITE_SD)
-            parts.append(self._logits(process, distinct[: len(matrix)]) + indicators(effects, self.size))
+            logits = self._logits(process, distinct[: len(matrix)])
+            parts.append(logits if (effects == UNKNOWN).all() else logits + indicators(effects, self.size))
         design = sparse.vstack(parts, format="csr")
         self.cells, pairs, if_empty, if_occupied = tally(occasions, self.row, design.shape[0])
         self.tallies = Tallies(
@@ -139,7 +148,7 @@ class Model:
 
     def _logits(self, process: str, matrix: Floats) -> Sparse:
         """What takes the values to the logits of these (term, row) covariates."""
-        logits = sparse.csr_array(matrix.T) @ sparse.csr_array(self.picks[process])
+        logits = sparse.csr_array(matrix.T @ self.picks[process])
         logits.resize(matrix.shape[1], self.size)
         return logits
 
@@ -149,6 +158,7 @@ class Model:
         detections = (self.occasions.count * (self.occasions.detected > 0))[is_auto]
         return SimpleNamespace(
             sd=np.concatenate([each.prior_sd[process == FP :] for process, each in self.predictors.items()]),
+            knee=np.array([_GAP_KNEE if name == GAP else _SD_KNEE for _, name in self.positives]),
             positive_mean=means,
             positive_sd=sds,
             recorder_sd_index=np.array(

@@ -7,7 +7,6 @@ import polars as pl
 
 from idtrail.errors import InputError, TooFewRecordsError
 from idtrail.modeling.columns import as_flags, as_numbers, as_text, find_column, refuse_values, require_column
-from idtrail.modeling.distinct import distinct_columns
 from idtrail.modeling.formula import CheckedFormula, parse_formula
 from idtrail.modeling.inference.density import Flags, Floats, Ints
 from idtrail.modeling.occupancy.spec import (
@@ -74,13 +73,13 @@ def read_occasions(table: pl.DataFrame, spec: OccupancySpec) -> Occasions:
             f"Checked occasions ({TRUE_SEEN}, {FALSE_SEEN}) need detections of 0 or 1, a model with false positives, "
             "and at most one site effect. Change the model, or remove those columns."
         )
-    covariates = table.select(pl.int_range(pl.len()).alias("__row")).with_columns(
-        list({column.name: column for formula in formulas.values() for column in _covariates(table, formula)}.values())
-    )
+    columns = {column.name: column for formula in formulas.values() for column in _covariates(table, formula)}
+    # The first column gives a table without covariates its height.
+    covariates = pl.DataFrame([pl.Series("__site", site), *columns.values()])
     recorder = find_column(table, RECORDER) if spec.random_recorder else None
     kept = detected.is_not_null() & (count > 0)
     occasions = Occasions(
-        covariates=covariates.filter(kept),
+        covariates=rows_of(covariates, kept.to_numpy()),
         site=site[kept.to_numpy()],
         count=count.filter(kept).to_numpy(),
         is_verified=is_verified.filter(kept).to_numpy(),
@@ -96,6 +95,11 @@ def read_occasions(table: pl.DataFrame, spec: OccupancySpec) -> Occasions:
     )
     _check_enough(occasions)
     return occasions
+
+
+def rows_of(table: pl.DataFrame, chosen: Flags) -> pl.DataFrame:
+    """As `filter`, less the millisecond that planning a query takes."""
+    return table if chosen.all() else table[np.flatnonzero(chosen)]
 
 
 def as_detections(column: pl.Series) -> pl.Series:
@@ -120,8 +124,8 @@ def _sites(table: pl.DataFrame, spec: OccupancySpec) -> tuple[Ints, pl.DataFrame
             keys.append(column.alias(role))
     if table.is_empty():
         raise TooFewRecordsError("The table has no occasions.")
-    ranks = distinct_columns(np.array([key.rank("dense").to_numpy() for key in keys]))[1]
-    first = np.unique(ranks, return_index=True)[1]
+    ranks = np.array([key.rank("dense").to_numpy() for key in keys])
+    _, first, ranks = np.unique(np.ravel_multi_index(ranks, ranks.max(axis=1) + 1), True, True)
     return np.argsort(np.argsort(first))[ranks], pl.DataFrame(keys)[np.sort(first)]
 
 
@@ -130,10 +134,11 @@ def _is_verified(table: pl.DataFrame) -> pl.Series:
     if column is None:
         return pl.repeat(False, table.height, eager=True)
     spellings = column.unique()
-    flags = as_text(spellings).str.to_lowercase().replace_strict(_METHODS, default=None, return_dtype=pl.Boolean)
-    is_verified = column.replace_strict(spellings, flags)
-    refuse_values(column, is_verified.is_null(), f'Use "{AUTO}" or "{VERIFIED}".')
-    return is_verified
+    meanings = [_METHODS.get(str(spelling).strip().lower()) for spelling in spellings]
+    if None in meanings:
+        known = spellings.filter([meaning is not None for meaning in meanings])
+        refuse_values(column, ~column.is_in(known.implode()).fill_null(False), f'Use "{AUTO}" or "{VERIFIED}".')
+    return column.is_in(spellings.filter(pl.Series(meanings)).implode())
 
 
 def _counts(table: pl.DataFrame, detected: pl.Series) -> pl.Series:
@@ -183,7 +188,7 @@ def _site_covariates(
     covariates: pl.DataFrame, formula: CheckedFormula, site: Ints, names: pl.DataFrame
 ) -> pl.DataFrame:
     """A value may be given on any of a site's rows."""
-    columns = [pl.int_range(names.height, eager=True).alias("__row")]
+    columns = [pl.Series("__site", np.arange(names.height))]
     for name in formula.columns:
         column, is_given = covariates[name], covariates[name].is_not_null()
         of_sites = column.clear(names.height).scatter(site[is_given.to_numpy()], column.filter(is_given))

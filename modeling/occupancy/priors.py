@@ -6,9 +6,9 @@ from scipy import special
 
 from idtrail.errors import InputError
 from idtrail.modeling.inference.density import Floats
-from idtrail.modeling.occupancy.model import RECORDER_SD, Model
+from idtrail.modeling.occupancy.model import Model
 from idtrail.modeling.occupancy.resimulation import resimulate
-from idtrail.modeling.occupancy.spec import DET, DETECTED, OccupancySpec
+from idtrail.modeling.occupancy.spec import DETECTED, OccupancySpec
 from idtrail.modeling.outputs import describe
 
 _QUANTILES = 2000
@@ -38,18 +38,7 @@ def prior_check(table: pl.DataFrame, spec: OccupancySpec, draws: int = 200) -> p
     def shares(detected: Floats) -> list[float]:
         return [len(np.unique(site[detected > 0])) / model.is_surveyed.sum(), (detected > 0).mean()]
 
-    tables = (resimulate(model, draw_prior(model, rng), rng)[0] for _ in range(draws))
+    tables = (resimulate(model, model.draw_prior(rng), rng)[0] for _ in range(draws))
     expected = describe(np.array([shares(each[DETECTED].to_numpy()) for each in tables]))
     observed = shares(np.repeat(1.0 * model.occasions.detected, count))
     return pl.DataFrame({"share_of": ["sites", "occasions"], "observed": observed} | expected)
-
-
-def draw_prior(model: Model, rng: np.random.Generator) -> Floats:
-    """One draw of the values."""
-    prior = model.prior
-    above_zero = special.ndtr(prior.positive_mean / prior.positive_sd) * (1 - rng.random(len(model.positives)))
-    values = np.concatenate(
-        [rng.normal(0, prior.sd), prior.positive_mean - prior.positive_sd * special.ndtri(above_zero)]
-    )
-    spread = values[model.place(DET, RECORDER_SD)] if model.recorders else 0
-    return np.concatenate([values, rng.normal(0, spread, len(model.recorders))])

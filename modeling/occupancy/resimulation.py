@@ -60,7 +60,7 @@ def _chances(model: Model, values: Floats, process: str, rng: np.random.Generato
     """For each row of the occasions, with fresh site effects. It is zero where the process does not act."""
     chances = np.zeros(len(model.occasions.site))
     if process in model.uses:
-        logits, rows = typical_logits(model, values, model.row[process]), model.uses[process]
+        logits, rows = typical_logits(model, values, model.tallies.design)[model.row[process]], model.uses[process]
         if (process, SITE_SD) in model.positives:
             effects = rng.normal(0, values[model.place(process, SITE_SD)], len(model.is_surveyed))
             logits = logits + effects[model.occasions.site[rows]]

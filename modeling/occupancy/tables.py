@@ -55,7 +55,11 @@ def rate_table(estimate: Estimate, swept: Sweep, interval: float = 0.95) -> pl.D
             used = np.flatnonzero(shares)
             batches = np.array_split(used, 1 + len(used) * len(values) // BATCH_NUMBERS)
             draws[name] = np.sum(
-                [expit(typical_logits(model, values, batch)) @ shares[batch] for batch in batches], axis=0
+                [
+                    expit(typical_logits(model, values, model.tallies.design[batch])) @ shares[batch]
+                    for batch in batches
+                ],
+                axis=0,
             )
     for name, process in (("detection_at_mean", DET), ("false_positive_at_mean", FP)):
         if process in model.picks:

@@ -103,21 +103,25 @@ class Tallies:
 
 
 class Ledger:
-    """Collects the counts of one state, as (site, term)."""
+    """Collects the counts of one state."""
 
     def __init__(self, sites: int, rows: int, pairs: int) -> None:
-        self._rows = rows
-        self.counts = sparse.csr_array((sites, 2 * rows + pairs))
+        self._rows, self._shape = rows, (sites, 2 * rows + pairs)
+        self._entries = [(np.zeros(0), np.zeros(0, np.int64), np.zeros(0, np.int64))]
 
     def bernoulli(self, site: Ints, row: Ints, successes: Floats, trials: Floats) -> None:
-        self._add(site, row, successes)
-        self._add(site, self._rows + row, -trials)
+        self._entries += [(successes, site, row), (-trials, site, self._rows + row)]
 
     def either(self, site: Ints, pair: Ints, detections: Floats) -> None:
-        self._add(site, 2 * self._rows + pair, detections)
+        self._entries.append((detections, site, 2 * self._rows + pair))
 
-    def _add(self, site: Ints, term: Ints, times: Floats) -> None:
-        self.counts += sparse.csr_array((times, (site, term)), shape=self.counts.shape)
+    @property
+    def counts(self) -> Sparse:
+        """As (site, term)."""
+        times, site, term = map(np.concatenate, zip(*self._entries, strict=True))
+        counts = sparse.csr_array((times, (site, term)), shape=self._shape)
+        counts.eliminate_zeros()
+        return counts
 
 
 def indicators(columns: Ints, width: int) -> Sparse:

@@ -38,7 +38,7 @@ class OccupancyCalibration:
     def of(cls, table: pl.DataFrame, interval: float) -> Self:
         # A column that is empty in every fit comes back without a type.
         types = {name: pl.Float64() for name, dtype in table.schema.items() if dtype == pl.Null} | ESTIMATE | FIT
-        return cls(table.drop("spec", "interval").cast(pl.Schema(types)), interval)
+        return cls(table.drop("spec", "interval", "check").cast(pl.Schema(types)), interval)
 
     @functools.cached_property
     def varied(self) -> list[str]:
@@ -54,7 +54,8 @@ class OccupancyCalibration:
     def parameters(self) -> pl.DataFrame:
         """For each cell, model and quantity: coverage with its Wilson interval and verdict, bias, RMSE and width.
 
-        `flagged` is the share of fits whose predictive check failed. A model that never converged has one empty row.
+        `flagged` is the share of fits whose predictive check failed, if it was run.
+        A model that never converged has one empty row.
         """
         cell = [*self._settings, "model"]
         counts = self.fits.group_by(cell, maintain_order=True).agg(

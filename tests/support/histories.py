@@ -5,8 +5,9 @@ import numpy as np
 from idtrail.modeling.inference.cache import load_family
 from idtrail.modeling.inference.density import Density
 from idtrail.modeling.occupancy.arrays import NUMPY
-from idtrail.modeling.occupancy.likelihood import log_likelihood, recorder_scales
+from idtrail.modeling.occupancy.likelihood import log_likelihood
 from idtrail.modeling.occupancy.model import FAMILY
+from idtrail.modeling.occupancy.sampling import to_free
 
 
 def values_of(model, coefficients, sds=None, recorders=()):
@@ -24,13 +25,7 @@ def log_likelihoods(model, values, largest_sd=0.0):
     runs = model.tallies.runs(sites, largest_sd, 500)
     blocks = [model.tallies.block(sites[run], weights[run], largest_sd) for run in runs]
     plain = sum(log_likelihood(NUMPY, values, block) for block in blocks)
-    log_positive = np.log(values[model.coefficients : model.first_recorder])
-    sd, stretch = recorder_scales(NUMPY, log_positive, model.prior)
-    free = {
-        "coefficient": values[: model.coefficients],
-        "log_positive": log_positive,
-        "free_recorder": values[model.first_recorder :] * stretch / sd,
-    }
+    free = to_free(model, values)
     family, data = load_family(FAMILY)[0], [block.arrays | vars(model.prior) for block in blocks]
     posterior, prior = (Density(family, each, free) for each in (data, [data[0] | {"weight": 0 * data[0]["weight"]}]))
     return [plain, (posterior.logp(posterior.start[None]) - prior.logp(prior.start[None]))[0]]
