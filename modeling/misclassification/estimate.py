@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from idtrail.modeling.inference.density import Flags, Ints
+from idtrail.modeling.inference.density import Flags, Floats, Ints
 from idtrail.modeling.inference.posterior import Posterior
 from idtrail.modeling.misclassification.arrays import BATCH_NUMBERS, NUMPY, Coefficients
+from idtrail.modeling.misclassification.clustering import widened
 from idtrail.modeling.misclassification.likelihood import typical_chances
 from idtrail.modeling.misclassification.model import Model
 
@@ -23,9 +24,15 @@ class Estimate:
     model: Model
     posterior: Posterior
 
-    def coefficients(self, rows: int = 0) -> Coefficients:
+    @functools.cached_property
+    def reported(self) -> Floats:
+        """The draws for parameters and maps. Work on single records needs the posterior's own."""
+        return widened(self.model, self.posterior.values, self.coefficients())
+
+    def coefficients(self, rows: int = 0, *, as_reported: bool = False) -> Coefficients:
         """Evenly spaced draws, as many as suit work on so many distinct rows."""
-        values, draws = self.posterior.values, int(np.clip(_DRAWS_TIMES_ROWS / (rows + 1), _FEWEST_DRAWS, _MOST_DRAWS))
+        values = self.reported if as_reported else self.posterior.values
+        draws = int(np.clip(_DRAWS_TIMES_ROWS / (rows + 1), _FEWEST_DRAWS, _MOST_DRAWS))
         chosen = self.model.standardised(values[np.arange(draws) * len(values) // draws])
         reference = self.model.reference
         batches = np.array_split(chosen["scores"], 1 + draws * reference["reference_scores"].size // BATCH_NUMBERS)

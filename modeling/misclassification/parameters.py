@@ -24,7 +24,7 @@ _SCHEMA = pl.Schema(
 
 def parameter_table(estimate: Estimate) -> pl.DataFrame:
     model, posterior = estimate.model, estimate.posterior
-    values, diagnostics = posterior.values, posterior.diagnostics
+    values, diagnostics = estimate.reported, posterior.diagnostics
     statistics = describe(values) | {"sd": values.std(axis=0, ddof=1), "ess": diagnostics.ess, "rhat": diagnostics.rhat}
     tables = [
         grid(**axes).with_columns(
@@ -40,7 +40,7 @@ def parameter_table(estimate: Estimate) -> pl.DataFrame:
 def posterior_tree(estimate: Estimate) -> "xr.DataTree":
     model, posterior = estimate.model, estimate.posterior
     included = ("included", {"term": model.optional_terms}, _patterns(model)[posterior.source])
-    return draws_tree([included, *_reported(model, posterior.values)], posterior.diagnostics.method)
+    return draws_tree([included, *_reported(model, estimate.reported)], posterior.diagnostics.method)
 
 
 def _reported(model: Model, quantities: Any) -> Iterator[tuple[str, dict[str, list[str]], Any]]:

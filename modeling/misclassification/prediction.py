@@ -73,7 +73,7 @@ def share_table(estimate: Estimate, cells: pl.DataFrame, interval: float) -> pl.
     x, fitted = model.designs["ecology"].matrix(cells), model.x[:, model.records.is_own]
     slopes = slice(len(model.designs["ecology"].terms))
     beyond = ((x < fitted.min(axis=1, keepdims=True)) | (x > fitted.max(axis=1, keepdims=True)))[slopes].any(axis=0)
-    ecology = estimate.coefficients(cells.height)["ecology"][:, : len(states)]
+    ecology = estimate.coefficients(cells.height, as_reported=True)["ecology"][:, : len(states)]
     columns = _regression(ecology, x, interval) | {"is_extrapolated": np.repeat(beyond, len(states))}
     table = grid(row=np.arange(cells.height), state=states).with_columns(**columns)
     return table.with_columns(pl.when(pl.Series(~np.repeat(lacking, len(states)))).then(pl.col(*columns)))

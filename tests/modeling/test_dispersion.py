@@ -6,6 +6,7 @@ import pytest
 from scipy.special import softmax
 
 from idtrail.modeling import ModelSpec, fit_misclassification
+from idtrail.modeling.misclassification.prediction import share_table
 
 SPEC = ModelSpec(model="pooled", ecology="x", count="n", draws=1000)
 CONFUSION = np.array([[0.96, 0.03, 0.01], [0.02, 0.96, 0.02], [0.01, 0.03, 0.96]])
@@ -46,3 +47,20 @@ def test_sites_that_the_formula_cannot_explain_do_not_bend_the_rates(model):
 
 def test_the_papers_likelihood_is_bent_by_them():
     assert worst_error(replace(SPEC, model="intercept", priors="paper")) > 0.05
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("is_all_verified", [False, True])
+def test_intervals_of_shares_are_as_wide_as_estimates_vary_between_sets_of_sites(is_all_verified):
+    tables = [sites(seed, 1) for seed in range(24)]
+    fits = [fit_misclassification(each.drop_nulls("verified") if is_all_verified else each, SPEC) for each in tables]
+    shares = pl.concat(share_table(fit.estimate, pl.DataFrame({"x": [-1.0, 0.0, 1.0]}), 0.95) for fit in fits)
+    ratios = shares.group_by("row", "state").agg(
+        ((pl.col("upper") - pl.col("lower")) / 3.92).mean() / pl.col("mean").std()
+    )
+    assert 0.8 < ratios["upper"].mean() < 1.25
+
+
+def test_independent_records_keep_the_posteriors_own_draws():
+    estimate = fit_misclassification(sites(0, 0), SPEC).estimate
+    assert estimate.reported is estimate.posterior.values
