@@ -8,14 +8,22 @@ from idtrail.modeling.bias.spec import MapSpec
 from idtrail.modeling.bias.trees import Grower, Trees
 
 _LEAST_DETECTABILITY = 0.05
+# Penalised trees understate the effect of effort, so a second round corrects for what the first one left.
+_ROUNDS = 2
 _DAYS_TRIED = np.linspace(0.05, 0.95, 13)
 _SITES_TRIED = 200
 
 
 def absence_weights(sites: Sites, spec: MapSpec, grower: Grower) -> Floats:
     """Weights that turn the odds of a detection back into those at the best effort."""
-    has_visits = bool(spec.visits or spec.per)
-    detection = fit_with_effort(sites, np.ones(len(sites)), grower, rising=has_visits)
+    weights = np.ones(len(sites))
+    for _ in range(_ROUNDS):
+        weights = weights * _correction(sites, weights, spec, grower)
+    return weights
+
+
+def _correction(sites: Sites, weights: Floats, spec: MapSpec, grower: Grower) -> Floats:
+    detection = fit_with_effort(sites, weights, grower, rising=bool(spec.visits or spec.per))
     best = np.quantile(sites.effort, 0.95, axis=0, method="inverted_cdf")
     if spec.day:
         tried, days = sites.values[:: -(-len(sites) // _SITES_TRIED)], np.quantile(sites.effort[:, -1], _DAYS_TRIED)

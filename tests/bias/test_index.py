@@ -66,8 +66,8 @@ def test_the_sweep_leaves_an_unbiased_sample_alone(world):
 
 
 def test_bad_input_is_named():
-    with pytest.raises(InputError, match='holds "n.d." in data row 3'):
-        measure_bias(pl.DataFrame({"z": ["1", "2", "n.d."]}), EVEN, "z")
+    with pytest.raises(InputError, match='holds "nd" in data row 3'):
+        measure_bias(pl.DataFrame({"z": ["1", "2", "nd"]}), EVEN, "z")
     with pytest.raises(InputError, match='no column "w" for a covariate of the study area'):
         measure_bias(EVEN.rename({"z": "w"}), EVEN, "w")
     with pytest.raises(TooFewRecordsError, match="No site"):
