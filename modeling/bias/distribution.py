@@ -40,7 +40,7 @@ def model_distribution(table: pl.DataFrame, spec: MapSpec, grid: pl.DataFrame | 
     if not np.ptp(sites.values, axis=0).any():
         raise TooFewRecordsError("No covariate varies between the sites. Widen the area, or use finer covariates.")
     area = None if grid is None else read_reference(grid, covariates, spec.coordinates, spec.units)
-    has_absences = (1 - sites.present).sum().round() >= FEWEST_OF_A_KIND
+    has_absences = round((1 - sites.present).sum()) >= FEWEST_OF_A_KIND
     variants = _variants(spec, has_absences, area)
     fold, block_km = _folds(table, sites, spec)
 

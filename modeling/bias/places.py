@@ -19,8 +19,8 @@ type Flags = NDArray[np.bool_]
 EARTH_RADIUS_KM = 6371.0
 _LONGITUDES = ("decimallongitude", "longitude", "lon", "long", "lng")
 _LATITUDES = ("decimallatitude", "latitude", "lat")
-_EASTINGS = ("x", "coordx", "xcoord", "easting")
-_NORTHINGS = ("y", "coordy", "ycoord", "northing")
+_EASTINGS = ("coordx", "xcoord", "easting", "x")
+_NORTHINGS = ("coordy", "ycoord", "northing", "y")
 _USUAL_PAIRS = (*((x, y) for x in _LONGITUDES for y in _LATITUDES), *zip(_EASTINGS, _NORTHINGS, strict=True))
 
 
@@ -49,7 +49,8 @@ class Places:
             return np.column_stack([self.x, self.y]) / (1000 if self.units == "m" else 1)
         longitude, latitude = np.radians(self.x), np.radians(self.y)
         ring = np.cos(latitude)
-        return EARTH_RADIUS_KM * np.column_stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)])
+        unit: Floats = np.column_stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)])
+        return EARTH_RADIUS_KM * unit
 
     def chord(self, km: float) -> float:
         """The straight line between `points` that are this far apart on the ground."""

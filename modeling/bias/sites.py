@@ -54,6 +54,8 @@ def read_sites(table: pl.DataFrame, spec: MapSpec, covariates: Covariates) -> tu
         np.array(effort, dtype=float).reshape(len(effort), table.height).T,
         np.column_stack([present, 1 - present]),
     )
+    if (response := require_column(table, spec.response, "the response").name) in rows.places.columns:
+        raise InputError(f'"{response}" is the response, so it cannot be a coordinate too. Name the coordinates.')
     faults = {
         "no coordinates": ~rows.places.is_known,
         "no response": np.isnan(rows.present),
@@ -96,7 +98,7 @@ def read_response(table: pl.DataFrame, name: str, species: str | None = None) ->
     values = as_numbers(column, advice)
     are_counts = (values == values.round()).all()
     refuse_values(values, (values < 0) | ((values > 1 + 1e-6) & (not are_counts)), advice)
-    return np.minimum(values.to_numpy(), 1)
+    return values.clip(upper_bound=1).to_numpy()
 
 
 def _visits(table: pl.DataFrame, spec: MapSpec) -> Floats:

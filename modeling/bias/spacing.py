@@ -79,7 +79,7 @@ def _cells(points: Floats, side: float) -> Ints:
 def _is_clear(points: Floats, kept: Floats, radius: float) -> Flags:
     if not len(points):
         return np.empty(0, dtype=bool)
-    return np.isinf(KDTree(kept, balanced_tree=False).query(points, distance_upper_bound=radius)[0])
+    return np.asarray(np.isinf(KDTree(kept, balanced_tree=False).query(points, distance_upper_bound=radius)[0]))
 
 
 def _choose(points: Floats, ranks: Ints, radius: float, rng: np.random.Generator) -> Ints:

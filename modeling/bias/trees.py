@@ -53,7 +53,7 @@ class Trees:
         with _BLAS.limit(limits=1, user_api="blas"):
             parts = np.array_split(values, -(-len(values) // _ROWS_AT_ONCE))
             smooth = np.concatenate([self.smooth.predict(part) for part in parts])
-        return (1 - SMOOTH_SHARE) * predicted + SMOOTH_SHARE * smooth
+        return np.asarray((1 - SMOOTH_SHARE) * predicted + SMOOTH_SHARE * smooth)
 
 
 @dataclass(frozen=True)

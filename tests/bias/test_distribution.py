@@ -192,6 +192,7 @@ def test_the_smooth_model_is_the_penalised_optimum(world):
         ({"forest": 1, "elevation": 2}, {}, TooFewRecordsError, "No covariate varies"),
         ({}, {"variants": "weighted"}, InputError, "Name the column of visits"),
         ({}, {"variants": "none", "design": PRESENCE_ONLY}, InputError, "Give a grid"),
+        ({}, {"response": "y"}, InputError, "cannot be a coordinate"),
         ({}, {"block_km": 5000}, TooFewRecordsError, "smaller blocks"),
     ],
 )
