@@ -4,19 +4,20 @@ python -m benchmarks.bias.effort
 """
 
 from dataclasses import replace
+from unittest import mock
 
 import polars as pl
 
 from benchmarks.bias.real_data import read, show
-from idtrail.modeling.bias import MapSpec, model_distribution, simulate_survey
+from idtrail.modeling.bias import MapSpec, model_distribution, simulate_survey, trees
 
 SEEDS, WORLDS = 5, 20
 
 
-def swiss():
+def swiss_surveys():
     grid = read("swiss/switzerland_grid").rename({"x": "coordx", "y": "coordy"})
     lists = read("swiss/woodpecker_checklists").join(grid, on=["coordx", "coordy"], how="left", maintain_order="left")
-    surveys = {
+    return {
         "crossbill": (
             read("swiss/crossbill_visits"),
             MapSpec(covariates=["elev", "forest"], response="detected", day="day_of_year", per="year"),
@@ -28,8 +29,11 @@ def swiss():
             ),
         ),
     }
+
+
+def swiss():
     tables = []
-    for name, (table, spec) in surveys.items():
+    for name, (table, spec) in swiss_surveys().items():
         for seed in range(SEEDS):
             fit = model_distribution(table, replace(spec, variants="none", seed=seed))
             tables.append(
@@ -43,6 +47,17 @@ def swiss():
         least=cut.min(),
         most=cut.max(),
     )
+
+
+def tree_counts():
+    """What choosing the count for each data set could gain."""
+    rows = []
+    for name, (table, spec) in swiss_surveys().items():
+        for count in (50, trees.TREES, 400, 1000):
+            with mock.patch.object(trees, "TREES", count):
+                scores = model_distribution(table, replace(spec, variants="none")).scores
+            rows.append((name, count, *scores.select("auc", "auc_se", "brier").row(0)))
+    return pl.DataFrame(rows, schema=["survey", "trees", "auc", "auc_se", "brier"], orient="row")
 
 
 def simulated():
@@ -61,4 +76,5 @@ def simulated():
 
 if __name__ == "__main__":
     show(swiss())
+    show(tree_counts())
     show(simulated())
