@@ -14,12 +14,15 @@ import polars as pl
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
+from idtrail.ahead import ahead
 from idtrail.errors import InputError
 from idtrail.tabular.dialect import Dialect
 from idtrail.tabular.source import Source
 
 ROW = "__row"
-BLOCK_BYTES, MAX_ROW_BYTES = 4 << 20, 8 << 20
+# Larger blocks cost more in page faults than they save in calls.
+BLOCK_BYTES = 2 << 20
+MAX_ROW_BYTES = 8 << 20
 
 
 @dataclass
@@ -35,7 +38,7 @@ class Splitter:
         """The fields at these positions, as columns named by position, and `ROW`."""
         rest = b""
         try:
-            for number, block in enumerate(self.source.utf8_blocks(BLOCK_BYTES, self.dialect.encoding)):
+            for number, block in enumerate(ahead(self.source.utf8_blocks(BLOCK_BYTES, self.dialect.encoding))):
                 text = rest + block if number else _below(block, self.dialect.header_lines)
                 end = self._last_row_end(text)
                 rest = text[end:]
@@ -76,7 +79,7 @@ class Splitter:
             yield rows.with_columns(pl.Series(ROW, numbers))
 
     def _split_regular(self, text: bytes, positions: list[int]) -> pl.DataFrame | None:
-        """Polars is three times as fast on wide tables, but does not count the fields that it passes over."""
+        """Polars is twice as fast on a block of a wide table, but does not count the fields that it skips."""
         width, separator = len(self.dialect.columns), self.dialect.separator
         if width > 1 and not self._is_quoted(text) and b"\r" not in text and _is_regular(text, separator, width):
             with suppress(pl.exceptions.PolarsError, OSError):
