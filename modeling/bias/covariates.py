@@ -59,7 +59,7 @@ def find_covariates(
 
 
 def _class_names(column: pl.Series) -> pl.Series:
-    return as_text(column).str.to_lowercase()
+    return as_text(column).str.normalize("NFKC").str.to_lowercase()
 
 
 def _is_words(column: pl.Series) -> bool:

@@ -17,8 +17,9 @@ def as_times(text: pl.Series) -> pl.Series:
 
 def as_days(column: pl.Series) -> pl.Series:
     """Days from numbers or dates. Where the season runs over New Year, January counts on from December."""
-    if column.dtype == pl.String and as_text(column).cast(pl.Float64, strict=False).count() < as_text(column).count():
-        text = as_text(column)
+    text = as_text(column)
+    # A date that has lost its format in a spreadsheet is a number of five digits.
+    if not column.dtype.is_temporal() and (text.cast(pl.Float64, strict=False) < 10_000).sum() == 0:
         column = as_times(text).alias(text.name)
         refuse_values(text, text.is_not_null() & column.is_null(), _ADVICE)
     days = as_numbers(column.dt.ordinal_day() if column.dtype in (pl.Date, pl.Datetime) else column, _ADVICE)

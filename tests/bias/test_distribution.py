@@ -138,6 +138,7 @@ def test_single_visits_are_combined_and_rows_left_out_are_counted():
 
 def test_a_season_over_new_year_is_counted_through():
     assert as_days(pl.Series(["2021-12-30", "2022-01-02", None])).to_list() == [364, 368, None]
+    assert as_days(pl.Series([44197.0, 44228.0])).to_list() == [1, 32]
     assert as_days(pl.Series([100, 150, 200])).to_list() == [100, 150, 200]
 
 

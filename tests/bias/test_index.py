@@ -19,6 +19,10 @@ def test_the_index_of_a_known_gap_whatever_the_scale():
     assert flipped.select("index", "gap").row(0) == pytest.approx((0.5, -0.5), abs=0.002)
 
 
+def test_a_class_is_the_same_however_its_accent_is_stored():
+    assert measure_bias(*(pl.DataFrame({"c": [c]}) for c in ("for\u00eat", "fore\u0302t")), "c").summary["index"] == 0
+
+
 def test_classes_are_compared_by_their_shares():
     result = measure_bias(
         pl.DataFrame({"c": ["Wood", "wood", "bog", "town"]}), pl.DataFrame({"c": ["wood", "bog"]}), "c"
