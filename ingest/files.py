@@ -11,14 +11,14 @@ import xxhash
 
 from idtrail.digest import digest
 from idtrail.errors import InputError
-from idtrail.ingest import reports, score_layouts, verdicts
 from idtrail.ingest.gbif import files as gbif
 from idtrail.ingest.inaturalist import exports, site_export
 from idtrail.ingest.inaturalist.json_files import fetch_time, read_json
 from idtrail.ingest.intake import ERASED, Intake
 from idtrail.ingest.json_stream import is_json
-from idtrail.ingest.own_tables import saved_at
-from idtrail.ingest.scores import Classifier, read_scores
+from idtrail.ingest.own_tables import reports, score_layouts, verdicts
+from idtrail.ingest.own_tables.columns import saved_at
+from idtrail.ingest.own_tables.scores import Classifier, read_scores
 from idtrail.progress import progress
 from idtrail.store.erasure import Erasure
 from idtrail.store.kind import Kind

@@ -7,12 +7,12 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from idtrail.errors import SettingsError
-from idtrail.ingest.assumptions import Finding, examine
-from idtrail.ingest.budget import request_budget
 from idtrail.ingest.gbif import assumptions as gbif
-from idtrail.ingest.http import Client
 from idtrail.ingest.inaturalist import assumptions as inaturalist
 from idtrail.ingest.inaturalist.api import Api
+from idtrail.ingest.pulling.assumptions import Finding, examine
+from idtrail.ingest.pulling.budget import request_budget
+from idtrail.ingest.pulling.http import Client
 from idtrail.settings.services import Service, Services
 from idtrail.workspace import Workspace
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from idtrail.digest import digest
 from idtrail.errors import InputError
 from idtrail.ingest.files import ImportAs, find_units, read_unit, source_id
-from idtrail.ingest.scores import Classifier
+from idtrail.ingest.own_tables.scores import Classifier
 from idtrail.steps.link_inputs import input_files
 from idtrail.steps.publishing import commit_and_publish
 from idtrail.steps.querying import query

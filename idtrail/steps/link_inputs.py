@@ -10,8 +10,8 @@ import polars as pl
 
 from idtrail.database import literal
 from idtrail.errors import SettingsError
-from idtrail.ingest.layers import locate
-from idtrail.ingest.name_lists import read_name_list
+from idtrail.ingest.geography.layers import locate
+from idtrail.ingest.own_tables.name_lists import read_name_list
 from idtrail.store import questions
 from idtrail.store.kinds import LOOKUPS
 from idtrail.store.manifest import Attempt
@@ -148,7 +148,7 @@ class LinkInputs:
             if region.polygons or stored:
                 import shapely
 
-                from idtrail.ingest.regions import is_inside, read_outline
+                from idtrail.ingest.geography.regions import is_inside, read_outline
 
                 outline = (
                     read_outline(name, region, self._workspace.root)
@@ -164,7 +164,7 @@ class LinkInputs:
             users = [study for study, settings in self._settings.studies.items() if name in settings.covariates]
             # A layer that has not been downloaded yet is sampled after the first pull.
             if users and (layer := locate(self._workspace, name)).path.exists():
-                from idtrail.ingest.rasters import sample_raster
+                from idtrail.ingest.geography.rasters import sample_raster
 
                 at = points.filter(pl.col("studies").list.eval(pl.element().is_in(users)).list.any())
                 values = sample_raster(layer.path, f"covariates.{name}: {layer.url or layer.path}", covariate, at)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from idtrail.errors import IdtrailError
-from idtrail.ingest.pull import Pull
+from idtrail.ingest.pulling.pull import Pull
 from idtrail.steps.scoring import Scored
 from idtrail.store.journal import Refit
 

@@ -10,7 +10,7 @@ import polars as pl
 
 from idtrail.errors import InputError, SettingsError
 from idtrail.files import replacing
-from idtrail.ingest.name_lists import read_local_names
+from idtrail.ingest.own_tables.name_lists import read_local_names
 from idtrail.reporting.database import Database
 from idtrail.reporting.policy import Policy
 from idtrail.settings.section import suggest
@@ -95,7 +95,7 @@ def export(
 
 def report(workspace: Workspace | str | Path = ".", *, since: datetime | None = None) -> Path:
     """Write the workspace's page, with what has changed `since`: by default, in the last seven days."""
-    from idtrail.reporting.page import render_page
+    from idtrail.reporting.report.page import render_page
 
     with up_to_date(workspace) as (opened, db):
         status = read_status(opened)

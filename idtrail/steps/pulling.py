@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from idtrail.errors import IdtrailError
-from idtrail.ingest.layers import fetch_layers
-from idtrail.ingest.pull import Pull, pull_records
+from idtrail.ingest.geography.layers import fetch_layers
+from idtrail.ingest.pulling.pull import Pull, pull_records
 from idtrail.steps.link_inputs import input_files
 from idtrail.workspace import Workspace
 

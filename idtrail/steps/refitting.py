@@ -18,7 +18,7 @@ from idtrail.cluster import open_workers
 from idtrail.digest import digest
 from idtrail.errors import FitError, InputError, TooFewRecordsError, explain
 from idtrail.files import move_durably
-from idtrail.ingest.coverage import awaits_pull
+from idtrail.ingest.pulling.coverage import awaits_pull
 from idtrail.progress import log, progress
 from idtrail.settings.studies import MAIN, Analysis
 from idtrail.steps.analyses import JOBS

@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from idtrail.errors import IdtrailError
-from idtrail.ingest.budget import BudgetSpentError
+from idtrail.ingest.pulling.budget import BudgetSpentError
 from idtrail.ingest.vision import EXTRA_MODULES
 from idtrail.ingest.vision.cache import PhotoCache, photo_cache
 from idtrail.ingest.vision.checkpoint import Backbone, find_backbone

@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Collection
 
 from idtrail.errors import SettingsError
-from idtrail.ingest.layers import locate
+from idtrail.ingest.geography.layers import locate
 from idtrail.settings.section import suggest
 from idtrail.steps.querying import query
 from idtrail.workspace import Workspace

@@ -7,12 +7,12 @@ from typing import Any
 import polars as pl
 
 from idtrail.errors import SettingsError
-from idtrail.ingest.assumptions import COUNTRY, GROUP, Assumption, failing
 from idtrail.ingest.gbif import search
 from idtrail.ingest.gbif.names import match_name
 from idtrail.ingest.gbif.records import occurrence_rows
-from idtrail.ingest.http import Client
 from idtrail.ingest.intake import Intake
+from idtrail.ingest.pulling.assumptions import COUNTRY, GROUP, Assumption, failing
+from idtrail.ingest.pulling.http import Client
 from idtrail.store.kinds import INATURALIST_DATASET
 from idtrail.store.pseudonyms import Pseudonyms
 from idtrail.tabular.cells import Calendar

@@ -8,8 +8,8 @@ import polars as pl
 
 from idtrail.errors import InputError, ServiceError
 from idtrail.ingest.gbif.names import registered_title
-from idtrail.ingest.http import Client
-from idtrail.ingest.mirror import Mirror
+from idtrail.ingest.pulling.http import Client
+from idtrail.ingest.pulling.mirror import Mirror
 from idtrail.progress import log, progress
 from idtrail.store.kinds import DATASETS
 from idtrail.tabular.source import Source

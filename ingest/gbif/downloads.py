@@ -11,7 +11,7 @@ import msgspec
 
 from idtrail.errors import ServiceError, SettingsError
 from idtrail.ingest.gbif.search import Query, plain_number
-from idtrail.ingest.http import Client, RefusedError, UnreachableError
+from idtrail.ingest.pulling.http import Client, RefusedError, UnreachableError
 from idtrail.progress import log
 
 UNFINISHED = ("PREPARING", "RUNNING", "SUSPENDED")

@@ -12,13 +12,13 @@ from idtrail.ingest.gbif import downloads, search
 from idtrail.ingest.gbif.files import term_chunks
 from idtrail.ingest.gbif.records import occurrence_rows
 from idtrail.ingest.gbif.search import Query
-from idtrail.ingest.guard import ALWAYS_PLAUSIBLE, HeldBackError, ShrinkGuard
-from idtrail.ingest.http import Client
+from idtrail.ingest.geography.regions import is_inside
 from idtrail.ingest.intake import Intake
-from idtrail.ingest.listing import Listing
-from idtrail.ingest.mirror import Mirror
-from idtrail.ingest.regions import is_inside
-from idtrail.ingest.scopes import Scope
+from idtrail.ingest.pulling.guard import ALWAYS_PLAUSIBLE, HeldBackError, ShrinkGuard
+from idtrail.ingest.pulling.http import Client
+from idtrail.ingest.pulling.listing import Listing
+from idtrail.ingest.pulling.mirror import Mirror
+from idtrail.ingest.pulling.scopes import Scope
 from idtrail.progress import progress
 from idtrail.settings import Settings
 from idtrail.store.kinds import INATURALIST_DATASET, OCCURRENCES

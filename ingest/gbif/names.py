@@ -6,7 +6,7 @@ from unittest import mock
 from urllib.parse import urlsplit
 
 from idtrail.errors import SettingsError
-from idtrail.ingest.http import Client, RefusedError
+from idtrail.ingest.pulling.http import Client, RefusedError
 
 
 def match_name(client: Client, name: str, checklist_key: str) -> str:

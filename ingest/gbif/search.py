@@ -10,7 +10,7 @@ import polars as pl
 
 from idtrail.errors import ServiceError
 from idtrail.ingest.gbif.records import TERMS
-from idtrail.ingest.http import Client, Params
+from idtrail.ingest.pulling.http import Client, Params
 from idtrail.settings.services import CHECKLISTS
 from idtrail.store.kinds import HIGHER_RANKS
 from idtrail.tabular.tables import ROW

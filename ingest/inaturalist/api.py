@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 
 from idtrail.errors import ServiceError
-from idtrail.ingest.http import Client, Params, RefusedError
 from idtrail.ingest.inaturalist.records import Observation, Reference, Taxon, fields
+from idtrail.ingest.pulling.http import Client, Params, RefusedError
 
 PAGE_SIZE = 200
 TAXA_PER_REQUEST = 30

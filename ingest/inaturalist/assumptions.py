@@ -7,11 +7,11 @@ import msgspec
 import polars as pl
 
 from idtrail.errors import SettingsError
-from idtrail.ingest.assumptions import COUNTRY, GROUP, Assumption, InconclusiveError, failing, mismatch
-from idtrail.ingest.http import Params, RefusedError
 from idtrail.ingest.inaturalist import names, searches
 from idtrail.ingest.inaturalist.api import PAGE_SIZE, Api, Page, joined, withdrawn_page
 from idtrail.ingest.inaturalist.records import Identification, Observation, Reference, Taxon, observation_rows
+from idtrail.ingest.pulling.assumptions import COUNTRY, GROUP, Assumption, InconclusiveError, failing, mismatch
+from idtrail.ingest.pulling.http import Params, RefusedError
 from idtrail.store.pseudonyms import Pseudonyms
 
 # Records of these years seldom change between two requests.

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 import polars as pl
 
 from idtrail.errors import InputError
-from idtrail.ingest.countries import country_code
 from idtrail.ingest.intake import Intake, point_faults, unreadable
 from idtrail.ingest.licences import licence_codes
+from idtrail.ingest.pulling.countries import country_code
 from idtrail.store.kinds import HIGHER_RANKS, OBSERVATIONS, TAXA
 from idtrail.tabular import cells
 from idtrail.tabular.tables import Table

@@ -12,13 +12,13 @@ import msgspec
 import polars as pl
 
 from idtrail.digest import digest
-from idtrail.ingest.differences import differences
-from idtrail.ingest.http import Params
 from idtrail.ingest.inaturalist import searches
 from idtrail.ingest.inaturalist.api import PAGE_SIZE
 from idtrail.ingest.inaturalist.histories import Histories
-from idtrail.ingest.listing import HeldListing
-from idtrail.ingest.scopes import Scope
+from idtrail.ingest.pulling.differences import differences
+from idtrail.ingest.pulling.http import Params
+from idtrail.ingest.pulling.listing import HeldListing
+from idtrail.ingest.pulling.scopes import Scope
 from idtrail.progress import progress
 
 

@@ -10,13 +10,13 @@ import polars as pl
 
 from idtrail.database import packaged_sql
 from idtrail.errors import ServiceError
-from idtrail.ingest.guard import ShrinkGuard
-from idtrail.ingest.http import Params
 from idtrail.ingest.inaturalist import searches
 from idtrail.ingest.inaturalist.api import PAGE_SIZE, Api
 from idtrail.ingest.inaturalist.records import Observation, observation_rows, taxon_rows
-from idtrail.ingest.listing import HeldListing
-from idtrail.ingest.mirror import Mirror
+from idtrail.ingest.pulling.guard import ShrinkGuard
+from idtrail.ingest.pulling.http import Params
+from idtrail.ingest.pulling.listing import HeldListing
+from idtrail.ingest.pulling.mirror import Mirror
 from idtrail.progress import progress
 from idtrail.store.kinds import DELETIONS, OBSERVATIONS, TAXA
 from idtrail.store.reading import newest

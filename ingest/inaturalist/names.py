@@ -6,10 +6,10 @@ from functools import partial
 import shapely
 
 from idtrail.errors import ServiceError, SettingsError
-from idtrail.ingest.countries import country_names
 from idtrail.ingest.inaturalist.api import Api
 from idtrail.ingest.inaturalist.records import Taxon, taxon_rows
-from idtrail.ingest.mirror import Mirror
+from idtrail.ingest.pulling.countries import country_names
+from idtrail.ingest.pulling.mirror import Mirror
 from idtrail.settings.studies import Study
 from idtrail.store import questions
 from idtrail.store.kinds import TAXA

@@ -8,11 +8,11 @@ from itertools import batched
 import msgspec
 import polars as pl
 
-from idtrail.ingest.differences import differences
 from idtrail.ingest.inaturalist import searches
 from idtrail.ingest.inaturalist.api import PAGE_SIZE
 from idtrail.ingest.inaturalist.feed import INaturalistFeed
-from idtrail.ingest.listing import Listing
+from idtrail.ingest.pulling.differences import differences
+from idtrail.ingest.pulling.listing import Listing
 from idtrail.progress import log, progress
 from idtrail.settings.services import Sync
 from idtrail.store.kinds import OBSERVATIONS

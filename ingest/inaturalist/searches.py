@@ -3,9 +3,9 @@
 from datetime import datetime
 
 from idtrail.database import literal
-from idtrail.ingest.http import Params
 from idtrail.ingest.inaturalist.api import Located, joined
-from idtrail.ingest.scopes import Scope
+from idtrail.ingest.pulling.http import Params
+from idtrail.ingest.pulling.scopes import Scope
 from idtrail.store.kinds import OBSERVATIONS, TAXA
 from idtrail.store.reading import newest
 

@@ -10,8 +10,8 @@ import polars as pl
 import requests
 
 from idtrail.errors import ServiceError
-from idtrail.ingest.budget import Budget
-from idtrail.ingest.http import Client, RefusedError, UnreachableError
+from idtrail.ingest.pulling.budget import Budget
+from idtrail.ingest.pulling.http import Client, RefusedError, UnreachableError
 from idtrail.ingest.vision.cache import PhotoCache
 from idtrail.progress import progress
 from idtrail.settings import Settings

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import idtrail
 from idtrail.database import packaged_sql
 from idtrail.errors import InputError, SettingsError
-from idtrail.ingest.grids import points_within
+from idtrail.ingest.geography.grids import points_within
 from idtrail.steps.analyses.places import squares_around
 from support.records import every_taxon, ident, observation, occurrence, write_dwca
 from support.workspaces import configure, rows

@@ -8,8 +8,8 @@ import pytest
 
 import idtrail
 from idtrail.errors import SettingsError
-from idtrail.ingest.http import Client
 from idtrail.ingest.inaturalist.api import Api
+from idtrail.ingest.pulling.http import Client
 from idtrail.sandbox import BACKBONE, COL_XR, World, server
 from idtrail.sandbox.checklists import Checklist
 from idtrail.settings.services import Service

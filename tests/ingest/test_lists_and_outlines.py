@@ -3,8 +3,8 @@ import json
 import pytest
 
 from idtrail.errors import SettingsError
-from idtrail.ingest.name_lists import read_name_list
-from idtrail.ingest.regions import read_outline
+from idtrail.ingest.geography.regions import read_outline
+from idtrail.ingest.own_tables.name_lists import read_name_list
 from idtrail.settings.studies import Region
 
 

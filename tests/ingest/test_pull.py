@@ -6,8 +6,8 @@ import shapely
 
 import idtrail
 from idtrail.errors import SettingsError
-from idtrail.ingest.coverage import awaits_pull
 from idtrail.ingest.gbif import search
+from idtrail.ingest.pulling.coverage import awaits_pull
 from idtrail.sandbox import World, inaturalist_search, serve
 from idtrail.settings.services import CHECKLISTS
 from support.workspaces import configure, countries, refresh, rows, settings_for, snapshot, table, twin, value

@@ -10,9 +10,9 @@ from pyproj import Geod, Transformer
 
 import idtrail
 from idtrail.errors import SettingsError
-from idtrail.ingest.grids import cells_near
-from idtrail.ingest.layers import fetch_layers
-from idtrail.ingest.rasters import sample_raster
+from idtrail.ingest.geography.grids import cells_near
+from idtrail.ingest.geography.layers import fetch_layers
+from idtrail.ingest.geography.rasters import sample_raster
 from idtrail.settings.studies import Covariate
 from support.rasters import write_raster
 from support.records import ident, observation, write_zip

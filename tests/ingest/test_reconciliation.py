@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from idtrail.ingest.differences import differences
+from idtrail.ingest.pulling.differences import differences
 from idtrail.sandbox import World, serve
 from support.workspaces import configure, countries, refresh, rows, settings_for, table, twin, value
 

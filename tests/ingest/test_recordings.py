@@ -15,9 +15,9 @@ from idtrail.ingest.gbif import assumptions, downloads, search
 from idtrail.ingest.gbif.files import read_occurrences
 from idtrail.ingest.gbif.names import accepted_key
 from idtrail.ingest.gbif.records import occurrence_rows
-from idtrail.ingest.http import Client, RefusedError
 from idtrail.ingest.inaturalist.api import Api
 from idtrail.ingest.intake import Intake
+from idtrail.ingest.pulling.http import Client, RefusedError
 from idtrail.settings.services import CHECKLISTS, Gbif
 from idtrail.store.kinds import INATURALIST_DATASET
 from idtrail.store.pseudonyms import Pseudonyms

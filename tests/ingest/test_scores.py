@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 import idtrail
 from idtrail.errors import InputError, SettingsError
-from idtrail.ingest import scores as reader
 from idtrail.ingest.intake import Intake
+from idtrail.ingest.own_tables import scores as reader
 from idtrail.steps.analyses.fit_inputs import borrowed_counts, fit_inputs
 from idtrail.store.kinds import SCORES
 from idtrail.tabular.source import Source

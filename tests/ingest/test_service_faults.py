@@ -5,7 +5,7 @@ import pytest
 
 import idtrail
 from idtrail.errors import ServiceError
-from idtrail.ingest import http, mirror
+from idtrail.ingest.pulling import http, mirror
 from support.workspaces import configure, countries, refresh, snapshot, table, twin, value
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import idtrail
 from idtrail.errors import ServiceError
-from idtrail.ingest import mirror
+from idtrail.ingest.pulling import mirror
 from idtrail.sandbox import World, serve
 from support.workspaces import configure, countries, refresh, settings_for, table, twin
 

@@ -14,7 +14,7 @@ import pytest
 import idtrail
 from idtrail import cluster
 from idtrail.errors import ServiceError, WorkerError
-from idtrail.ingest.pull import Pull
+from idtrail.ingest.pulling.pull import Pull
 from idtrail.steps import refitting
 from idtrail.steps.analyses.misclassification import FitJob
 from support.network import watched_network

@@ -13,7 +13,7 @@ from click.testing import CliRunner
 import idtrail
 from idtrail.cli import main
 from idtrail.ingest.intake import ERASED
-from idtrail.ingest.mirror import mirroring
+from idtrail.ingest.pulling.mirror import mirroring
 from idtrail.ingest.vision.cache import photo_cache
 from idtrail.sandbox import World, serve
 from idtrail.steps import publishing, redacting

@@ -3,7 +3,7 @@
 import sys
 
 from idtrail import publish, pull
-from idtrail.ingest import mirror
+from idtrail.ingest.pulling import mirror
 from idtrail.store import compaction
 
 # Commit and compact often, so that a kill is likely to land in one.

@@ -6,7 +6,7 @@ import polars as pl
 
 from idtrail.ingest import files
 from idtrail.ingest.intake import Intake
-from idtrail.ingest.scores import Classifier
+from idtrail.ingest.own_tables.scores import Classifier
 from idtrail.store.pseudonyms import Pseudonyms
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import idtrail
 from idtrail.errors import ServiceError, WorkspaceError
-from idtrail.ingest.budget import BudgetSpentError
+from idtrail.ingest.pulling.budget import BudgetSpentError
 from idtrail.ingest.vision import cache as cache_module
 from idtrail.ingest.vision import photos as photos_module
 from idtrail.ingest.vision.cache import FILE, photo_cache

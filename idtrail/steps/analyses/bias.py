@@ -49,7 +49,7 @@ class BiasJob:
             outline = squares_around(visits.sites, workspace.settings.privacy.grid_degrees)
 
         def spread(count: int) -> pl.DataFrame:
-            from idtrail.ingest.grids import points_within
+            from idtrail.ingest.geography.grids import points_within
 
             if outline is None or not count:
                 return visits.sites.drop("site").clear()

@@ -6,8 +6,8 @@ import polars as pl
 
 from idtrail import modeling
 from idtrail.digest import digest
-from idtrail.ingest.coverage import awaits_pull
-from idtrail.ingest.layers import locate
+from idtrail.ingest.geography.layers import locate
+from idtrail.ingest.pulling.coverage import awaits_pull
 from idtrail.modeling.spec import FUSED, POOLED, POOLED_MODELS
 from idtrail.steps.analyses.fit_scores import choose_classifier, observer_folds, with_scores
 from idtrail.steps.analyses.job import digests
@@ -135,8 +135,8 @@ def _grid(workspace: Workspace, name: str, region: str) -> pl.DataFrame:
     """
     if not (study.covariates and study.grid_cells) or (points := query(sql, workspace, [name, region])).is_empty():
         return pl.DataFrame()
-    from idtrail.ingest.grids import cells_near
-    from idtrail.ingest.regions import is_inside, read_outline
+    from idtrail.ingest.geography.grids import cells_near
+    from idtrail.ingest.geography.regions import is_inside, read_outline
 
     grid = cells_near(locate(workspace, study.covariates[0]).path, points, 1000 * study.grid_reach_km, study.grid_cells)
     if (area := workspace.settings.regions[region]).polygons:

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from idtrail.ingest.layers import locate
+from idtrail.ingest.geography.layers import locate
 from idtrail.store import questions
 from idtrail.store.kinds import LOOKUPS
 from idtrail.store.reading import read_stored
@@ -21,7 +21,7 @@ _SQUARES = 10
 
 def with_covariates(workspace: Workspace, study: str, points: pl.DataFrame, *, is_exact: bool) -> pl.DataFrame:
     """Each covariate at `longitude` and `latitude`. Unless `is_exact`, a point at sea takes the nearest land's."""
-    from idtrail.ingest.rasters import sample_raster
+    from idtrail.ingest.geography.rasters import sample_raster
 
     for name in workspace.settings.studies[study].covariates:
         covariate = workspace.settings.covariates[name].model_copy(update={"max_distance_km": 0} if is_exact else {})
@@ -34,7 +34,7 @@ def known_outline(workspace: Workspace, name: str) -> "shapely.Geometry | None":
     """A region's polygons, or else the outline of its place, if a pull has stored that."""
     import shapely
 
-    from idtrail.ingest.regions import read_outline
+    from idtrail.ingest.geography.regions import read_outline
 
     region = workspace.settings.regions[name]
     if region.polygons:

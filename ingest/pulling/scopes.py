@@ -10,11 +10,11 @@ from idtrail.digest import digest
 from idtrail.errors import SettingsError
 from idtrail.ingest.gbif import search
 from idtrail.ingest.gbif.names import match_name
-from idtrail.ingest.http import Client, RefusedError
+from idtrail.ingest.geography.regions import read_outline
 from idtrail.ingest.inaturalist import names as inaturalist
 from idtrail.ingest.inaturalist.api import Api
-from idtrail.ingest.mirror import Mirror
-from idtrail.ingest.regions import read_outline
+from idtrail.ingest.pulling.http import Client, RefusedError
+from idtrail.ingest.pulling.mirror import Mirror
 from idtrail.settings import Settings
 from idtrail.settings.services import CHECKLISTS
 from idtrail.settings.studies import Region, Study

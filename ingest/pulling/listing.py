@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 import polars as pl
 
 from idtrail.database import literal
-from idtrail.ingest.mirror import Mirror
+from idtrail.ingest.pulling.mirror import Mirror
 from idtrail.store.kinds import LISTINGS
 from idtrail.store.reading import newest
 

@@ -6,20 +6,20 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 
 from idtrail.errors import IdtrailError, ServiceError
-from idtrail.ingest import coverage
-from idtrail.ingest.budget import BudgetSpentError, request_budget
 from idtrail.ingest.gbif.datasets import fetch_titles
 from idtrail.ingest.gbif.downloads import DownloadPendingError
 from idtrail.ingest.gbif.feed import GbifFeed
-from idtrail.ingest.guard import HeldBackError, ShrinkGuard
-from idtrail.ingest.http import Client, UnreachableError
 from idtrail.ingest.inaturalist.api import Api
 from idtrail.ingest.inaturalist.feed import INaturalistFeed
 from idtrail.ingest.inaturalist.histories import UNKNOWN_TAXA, Histories
 from idtrail.ingest.inaturalist.reconciliation import Reconciliation
-from idtrail.ingest.listing import retire_other_scopes
-from idtrail.ingest.mirror import Mirror, mirroring
-from idtrail.ingest.scopes import Scope, resolve_scopes
+from idtrail.ingest.pulling import coverage
+from idtrail.ingest.pulling.budget import BudgetSpentError, request_budget
+from idtrail.ingest.pulling.guard import HeldBackError, ShrinkGuard
+from idtrail.ingest.pulling.http import Client, UnreachableError
+from idtrail.ingest.pulling.listing import retire_other_scopes
+from idtrail.ingest.pulling.mirror import Mirror, mirroring
+from idtrail.ingest.pulling.scopes import Scope, resolve_scopes
 from idtrail.workspace import Workspace
 
 

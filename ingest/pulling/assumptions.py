@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from idtrail.errors import IdtrailError
-from idtrail.ingest.budget import BudgetSpentError
+from idtrail.ingest.pulling.budget import BudgetSpentError
 
 # What the checks search for: birds in Norway, of which both services have plenty.
 GROUP, COUNTRY = "Aves", "NO"

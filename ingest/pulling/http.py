@@ -16,7 +16,7 @@ import urllib3
 
 from idtrail.errors import ServiceError
 from idtrail.files import replacing
-from idtrail.ingest.budget import Budget
+from idtrail.ingest.pulling.budget import Budget
 from idtrail.progress import progress
 from idtrail.settings.services import Service
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from idtrail.errors import SettingsError
-from idtrail.ingest.own_tables import listed, taxon_name
+from idtrail.ingest.own_tables.columns import listed, taxon_name
 from idtrail.tabular.source import Source
 from idtrail.tabular.tables import Table, TextTable, open_table
 

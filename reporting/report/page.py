@@ -7,12 +7,12 @@ from typing import Any
 import jinja2
 import polars as pl
 
-from idtrail.reporting import charts, wording
 from idtrail.reporting.citation import cite_workspace
 from idtrail.reporting.database import Database, ask, define, rows
 from idtrail.reporting.policy import Policy
 from idtrail.reporting.queue import explain
-from idtrail.reporting.study_sections import study_sections
+from idtrail.reporting.report import charts, wording
+from idtrail.reporting.report.study_sections import study_sections
 
 _QUEUE_HEAD = 5
 
@@ -51,7 +51,7 @@ def _changes(counts: pl.DataFrame) -> dict[str | None, dict[str, int]]:
 
 def _template(policy: Policy) -> jinja2.Template:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("idtrail.reporting"),
+        loader=jinja2.PackageLoader("idtrail.reporting.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from idtrail.errors import InputError
-from idtrail.ingest.own_tables import listed
+from idtrail.ingest.own_tables.columns import listed
 from idtrail.tabular import cells
 from idtrail.tabular.tables import Table, plain
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import polars as pl
 
-from idtrail.reporting.charts import HeatMap, Trend, heat_map, trends
 from idtrail.reporting.citation import Citation, cite_fits
 from idtrail.reporting.database import Database, ask, rows
-from idtrail.reporting.maps import Maps, draw_maps
 from idtrail.reporting.policy import Policy
 from idtrail.reporting.public_grid import public_grid
-from idtrail.reporting.visit_sections import VisitSection, visit_section, visit_tables
+from idtrail.reporting.report.charts import HeatMap, Trend, heat_map, trends
+from idtrail.reporting.report.maps import Maps, draw_maps
+from idtrail.reporting.report.visit_sections import VisitSection, visit_section, visit_tables
 
 # The commonest states of a region. More could not be read, and the database has them all.
 MOST_STATES = 12

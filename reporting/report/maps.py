@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from idtrail.reporting.canvas import RISING, Canvas, Picture
+from idtrail.reporting.report.canvas import RISING, Canvas, Picture
 
 
 @dataclass(frozen=True)

@@ -61,8 +61,8 @@ def fetch_layers(workspace: Workspace) -> None:
     layers = {name: locate(workspace, name) for study in settings.studies.values() for name in study.covariates}
     if all(layer.path.exists() for layer in layers.values()):
         return
-    from idtrail.ingest.http import client_for
-    from idtrail.ingest.rasters import open_raster
+    from idtrail.ingest.geography.rasters import open_raster
+    from idtrail.ingest.pulling.http import client_for
     from idtrail.tabular.source import Source
 
     with workspace.scratch() as scratch:

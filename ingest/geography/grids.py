@@ -7,7 +7,7 @@ import polars as pl
 import pyproj
 import shapely
 
-from idtrail.ingest.rasters import locate_points, open_raster
+from idtrail.ingest.geography.rasters import locate_points, open_raster
 
 
 def cells_near(path: Path, points: pl.DataFrame, reach_m: float, most: int) -> pl.DataFrame:

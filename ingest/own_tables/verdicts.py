@@ -7,7 +7,7 @@ import polars as pl
 
 from idtrail.errors import InputError
 from idtrail.ingest.intake import Intake
-from idtrail.ingest.own_tables import ID_SPELLINGS, listed, saved_at, taxon_name
+from idtrail.ingest.own_tables.columns import ID_SPELLINGS, listed, saved_at, taxon_name
 from idtrail.store.kind import TIME
 from idtrail.store.kinds import VERDICTS
 from idtrail.tabular import cells

@@ -5,9 +5,9 @@ from typing import Any
 
 import polars as pl
 
-from idtrail.reporting.canvas import Canvas, Picture
-from idtrail.reporting.charts import Distributions, distributions
 from idtrail.reporting.database import Database, define, rows
+from idtrail.reporting.report.canvas import Canvas, Picture
+from idtrail.reporting.report.charts import Distributions, distributions
 
 type Row = dict[str, Any]
 

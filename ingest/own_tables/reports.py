@@ -4,7 +4,7 @@ import polars as pl
 
 from idtrail.errors import InputError
 from idtrail.ingest.intake import Intake
-from idtrail.ingest.own_tables import ID_FAULTS, ID_SPELLINGS, STATED_ID, ids, listed, saved_at, taxon_name
+from idtrail.ingest.own_tables.columns import ID_FAULTS, ID_SPELLINGS, STATED_ID, ids, listed, saved_at, taxon_name
 from idtrail.store.kind import TIME
 from idtrail.store.kinds import REPORTS
 from idtrail.tabular.tables import Table

@@ -10,8 +10,8 @@ import polars as pl
 from idtrail.digest import digest
 from idtrail.errors import InputError
 from idtrail.ingest.intake import Intake, unreadable
-from idtrail.ingest.own_tables import ID_FAULTS, ID_SPELLINGS, STATED_ID, ids, listed, saved_at, taxon_name
-from idtrail.ingest.score_layouts import Layout, find_layout, score_value
+from idtrail.ingest.own_tables.columns import ID_FAULTS, ID_SPELLINGS, STATED_ID, ids, listed, saved_at, taxon_name
+from idtrail.ingest.own_tables.score_layouts import Layout, find_layout, score_value
 from idtrail.store.kind import TIME
 from idtrail.store.kinds import SCORES
 from idtrail.tabular import cells

@@ -1,0 +1,1 @@
+"""Rasters and outlines, read at points."""

@@ -1,0 +1,1 @@
+"""A centre's own tables: reports, scores, verdicts and lists of names."""
