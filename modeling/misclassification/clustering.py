@@ -65,7 +65,7 @@ def _states(model: Model, coefficients: Coefficients, rows: Ints) -> Floats:
         cells = model.cells_of(rows[is_open])
         joints = np.hstack([normalised(joint)[0] for joint in sweep(coefficients, cells.seen)])
         chances[:, is_open] = joints[:, cells.cell_of_row]
-    return chances
+    return np.asarray(chances)
 
 
 def _are_alike_within_sites(totals: Floats, squares: Floats, count: Floats, site: Ints) -> bool:

@@ -130,16 +130,21 @@ class BiasJob:
         return self.visits.tables | {"chances": self.chances, "reference": self.reference, "cells": self.grid}
 
     def _tables(self) -> Iterator[tuple[str, str, pl.DataFrame]]:
-        """For each state and design, the sites with their chance of having a true record of it."""
+        """For each state and design, rows with their chance of holding a true record of it.
+
+        Presence-only rows are each taxon at each site, and those with absences each site in each season.
+        """
         for state, records, visits in self.visits.by_state():
             judged = records.join(self.chances.filter(state=state), on="record_id", how="left", maintain_order="left")
             chance = pl.col("probability").fill_null(pl.col("reported").eq_missing(state).cast(pl.Float64))
-            judged = judged.select("site", "season", chance).filter(pl.col("probability") > 0)
+            judged = judged.select("site", "season", "taxon", chance).filter(pl.col("probability") > 0)
             for design in self.designs:
-                key = ["site"] if design == bias.PRESENCE_ONLY else ["site", "season"]
-                effort = visits.group_by(key, maintain_order=True).agg(pl.col("day").median(), visits=pl.len())
+                if design == bias.PRESENCE_ONLY:
+                    rows = records.select(key := ["site", "taxon"]).unique()
+                else:
+                    rows = visits.group_by(key := ["site", "season"]).agg(pl.col("day").median(), visits=pl.len())
                 found = judged.group_by(key).agg(present=1 - (1 - pl.col("probability")).product())
-                table = effort.join(found, on=key, how="left").join(self.visits.sites, on="site")
+                table = rows.join(found, on=key, how="left", nulls_equal=True).join(self.visits.sites, on="site")
                 yield state, design, table.with_columns(pl.col("present").fill_null(0)).sort(key)
 
     def _model(self, table: pl.DataFrame, design: str, km: float) -> dict[str, pl.DataFrame]:
@@ -149,7 +154,7 @@ class BiasJob:
             design=design,
             visits="visits" if has_absences else None,
             day="day" if has_absences else None,
-            km=km or None,
+            km=km,
             seed=self.seed,
         )
         try:

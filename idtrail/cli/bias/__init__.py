@@ -2,9 +2,9 @@
 
 import click
 
-from idtrail.cli.bias_measure import measure
-from idtrail.cli.bias_model import model
-from idtrail.cli.bias_thin import thin
+from idtrail.cli.bias.measure import measure
+from idtrail.cli.bias.model import model
+from idtrail.cli.bias.thin import thin
 
 
 @click.group(commands=[measure, thin, model], context_settings={"show_default": True})

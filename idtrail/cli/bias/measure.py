@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from idtrail.cli.bias_options import FOLDER, TABLE, shared_options
+from idtrail.cli.bias.options import FOLDER, TABLE, shared_options
 from idtrail.cli.fit import echo_table
 from idtrail.modeling import bias
 

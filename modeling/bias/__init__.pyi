@@ -1,0 +1,12 @@
+from .distribution import Distribution as Distribution
+from .distribution import model_distribution as model_distribution
+from .index import Bias as Bias
+from .index import measure_bias as measure_bias
+from .simulator import simulate_survey as simulate_survey
+from .spec import PRESENCE_ABSENCE as PRESENCE_ABSENCE
+from .spec import PRESENCE_ONLY as PRESENCE_ONLY
+from .spec import VARIANTS as VARIANTS
+from .spec import MapSpec as MapSpec
+from .sweep import Sweep as Sweep
+from .sweep import sweep_distances as sweep_distances
+from .thinning import thin as thin
