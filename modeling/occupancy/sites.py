@@ -14,7 +14,7 @@ from idtrail.modeling.occupancy.tallies import Block, Sparse
 from idtrail.progress import progress
 
 # Work on each site uses fewer draws as the cells grow in number, since the posterior narrows too.
-_MOST_DRAWS, _FEWEST_DRAWS, _DRAWS_TIMES_CELLS = 1000, 400, 20_000_000
+_CELLS, _DRAWS = (20_000, 50_000, 500_000, 1_000_000), (1000, 400, 400, 200)
 _RUN_NUMBERS = 10_000
 
 
@@ -28,8 +28,7 @@ class Sweep:
 
 def site_values(estimate: Estimate) -> Floats:
     """Evenly spaced draws, as many as suit work on each site."""
-    cells = len(estimate.model.cells.site)
-    return estimate.spaced(int(np.clip(_DRAWS_TIMES_CELLS / cells, _FEWEST_DRAWS, _MOST_DRAWS)))
+    return estimate.spaced(int(np.interp(len(estimate.model.cells.site), _CELLS, _DRAWS)))
 
 
 def sweep(estimate: Estimate, values: Floats, *, check: bool = True) -> Sweep:
@@ -120,9 +119,11 @@ class _Replicator:
     def _excess(self, is_occupied: Flags, true: Floats, false: Floats) -> Floats:
         """The discrepancy of new histories, less that of the real ones."""
         chance = np.where(is_occupied, 1 - (1 - true) * (1 - false) if self._model.is_confirmation else true, false)
+        rng, occasions = self._rng, self._occasions
+        # A covariate of the occasion leaves one to a cell, and a binomial draw costs ten uniform ones.
+        new = 1.0 * (rng.random(chance.shape) < chance) if (occasions == 1).all() else rng.binomial(occasions, chance)
         expected, replicated = (
-            np.sqrt(np.add.reduceat(counts, self._firsts, axis=-1))
-            for counts in (self._occasions * chance, self._rng.binomial(self._occasions, chance))
+            np.sqrt(np.add.reduceat(counts, self._firsts, axis=-1)) for counts in (occasions * chance, new)
         )
         observed = np.sqrt(self._detections[self._site[self._firsts]])
         return np.asarray(((replicated - expected) ** 2 - (observed - expected) ** 2).sum(axis=1))
