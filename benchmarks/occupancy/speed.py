@@ -1,7 +1,7 @@
 """Whole processes, in CPU seconds and with warm caches.
 
 python benchmarks/occupancy/speed.py calibration [PLAIN_REPLICATES]
-python benchmarks/occupancy/speed.py scale
+python benchmarks/occupancy/speed.py scale [RUNS_TO_SKIP]
 """
 
 import json
@@ -49,15 +49,16 @@ def calibration(out, plain_replicates=REPLICATES):
         )
 
 
-def scale(out):
+def scale(out, first=0):
     print("| Table | Rows | Process, CPU s | Inference | Smallest ESS | Peak MB |")
     runs = (
         ("survey", 10_000, "--occ x --fp w"),
         ("survey", 100_000, "--occ x --fp w"),
         ("survey", 100_000, "--occ x --fp w --det bio --draws 1000"),
         ("visits", 100_000, "--occ x --det effort"),
+        ("visits", 10_000, "--occ x --det effort --random-det --random-fp"),
     )
-    for kind, sites, options in runs:
+    for kind, sites, options in runs[first:]:
         # A child's peak memory starts from its parent's, so the table is made in another process.
         if not (table := out / f"{kind}-{sites}.parquet").exists():
             script = f"import speed; speed.{kind}({sites}).write_parquet(r'{table}')"

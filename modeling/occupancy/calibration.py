@@ -69,7 +69,7 @@ def calibrate_fit(
         raise FitError(f"The fit to simulate from did not converge. {problem}")
     source = replace(fit.estimate, values=fit.estimate.spaced(FEWEST_DRAWS))
     work = functools.update_wrapper(functools.partial(_refit, pickle.dumps(source)), _refit)
-    identity = digest([source.model.table.write_csv(), asdict(source.model.spec)])
+    identity = digest([source.model.table.columns, source.model.table.hash_rows().to_list(), asdict(source.model.spec)])
     jobs = _jobs([{"source": identity}], models, replicates, {"seed": seed, "interval": interval, "check": check})
     return OccupancyCalibration.of(run_replicates(work, jobs, folder, executor).drop("source"), interval)
 

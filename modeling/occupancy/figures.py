@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import matplotlib
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
@@ -10,8 +11,9 @@ from matplotlib.lines import Line2D
 
 from idtrail.errors import InputError
 from idtrail.files import replacing
-from idtrail.modeling.columns import as_numbers, as_text, require_column
+from idtrail.modeling.columns import require_column
 from idtrail.modeling.formula import CheckedFormula, parse_formula
+from idtrail.modeling.occupancy.occasions import as_covariate, rows_of
 from idtrail.modeling.occupancy.results import OccupancyFit
 from idtrail.modeling.occupancy.simulator import RATE
 from idtrail.modeling.occupancy.spec import CERT, DET, FP, OCC, VER, OccupancySpec
@@ -79,20 +81,23 @@ def write_curve(study: OccupancyCalibration, along: str, path: Path) -> None:
     _save(figure, models, path)
 
 
+# A level's name is text, even with two dollar signs in it.
+@matplotlib.rc_context({"text.parse_math": False})
 def write_effects(fit: OccupancyFit, column: str, path: Path) -> None:
-    """Each process that follows a covariate, along it, with the other covariates at their means."""
+    """Each process that follows a covariate, along it. Other numbers are at their median, and categories their mode."""
     model = fit.estimate.model
     formulas = {key: each for key, each in following(model.spec, column).items() if key in model.predictors}
     figure = Figure(figsize=(1 + 4 * max(len(formulas), 1), 3.6), layout="constrained")
     for number, (process, formula) in enumerate(formulas.items()):
-        table = model.occasions.site_covariates if process == OCC else model.occasions.covariates
-        values = require_column(table if process == OCC else table.filter(model.uses[process]), column, "the plot")
-        name, is_category = values.name, values.name in formula.categorical
-        levels = (as_text(values) if is_category else as_numbers(values, "")).drop_nulls().unique().sort()
-        if not is_category and len(levels) > _POINTS:
-            levels = pl.Series(name, np.linspace(levels[0], levels[-1], _POINTS))
-        at = levels.to_frame().with_columns(pl.lit(None).alias(other) for other in formula.columns if other != name)
-        axes = figure.add_subplot(1, len(formulas), number + 1, xlabel=name, title=_NAMES[process])
+        occasions = model.occasions
+        table = occasions.site_covariates if process == OCC else rows_of(occasions.covariates, model.uses[process])
+        table = pl.DataFrame([as_covariate(table[name], name, formula) for name in formula.columns])
+        levels = require_column(table, column, "the plot").drop_nulls().unique().sort()
+        if levels.dtype.is_numeric() and len(levels) > _POINTS:
+            levels = pl.Series(levels.name, np.linspace(levels[0], levels[-1], _POINTS))
+        typical = table.select(pl.col(pl.Float64).median(), pl.col(pl.String).drop_nulls().mode().min())
+        at = typical[[0] * len(levels)].with_columns(levels)
+        axes = figure.add_subplot(1, len(formulas), number + 1, xlabel=levels.name, title=_NAMES[process])
         _draw_effect(axes, levels, fit.predict(at, process))
     with replacing(path) as partial:
         figure.savefig(partial, dpi=130)

@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from idtrail.modeling.columns import find_column
 from idtrail.modeling.inference.cache import load_family
 from idtrail.modeling.occupancy.model import FAMILY, GAP, Model
 from idtrail.modeling.occupancy.results import OccupancyFit
 from idtrail.modeling.occupancy.sampling import Estimate, estimate
 from idtrail.modeling.occupancy.sites import site_values, sweep
-from idtrail.modeling.occupancy.spec import FP, OccupancySpec
+from idtrail.modeling.occupancy.spec import FP, OCCASION, OccupancySpec
 from idtrail.modeling.version import engine_version
 
-# crywolf's bounds on the predictive check's p.
-_CHECK_BOUNDS = (0.1, 0.9)
+# The predictive check's p is nearly uniform under a true model, so crywolf's 0.1 and 0.9 flag one in seven.
+_CHECK_BOUNDS = (0.025, 0.975)
 # On the logit scale. Rates this close cannot sort the sites.
 _NARROW_GAP = 0.25
 
@@ -85,6 +86,11 @@ def _describe(model: Model) -> dict[str, Any]:
 
 def _warnings(result: Estimate, check_p: float | None) -> Iterator[str]:
     model = result.model
+    if repeated := _repeated_occasions(model):
+        yield (
+            f"{repeated:,} rows have the site, method and occasion of another, and each was fitted as an occasion. "
+            "If they are of different seasons, name that column: a site's state may change between them."
+        )
     if FP in model.picks and not model.tallies.is_certain.any():
         yield (
             "No site is known for certain to be occupied. The fit assumes that the sites with more detections are the "
@@ -104,3 +110,12 @@ def _warnings(result: Estimate, check_p: float | None) -> Iterator[str]:
             if check_p < _CHECK_BOUNDS[0]
             else f"Sites differ in their detections less than the model expects (p = {check_p:.3f})."
         )
+
+
+def _repeated_occasions(model: Model) -> int:
+    occasions, numbers = model.occasions, find_column(model.table, OCCASION)
+    if numbers is None or numbers.dtype.is_nested():
+        return 0
+    keys = {"site": occasions.site, "verified": occasions.is_verified, "recorder": occasions.recorder}
+    rows = pl.DataFrame(keys).with_columns(numbers.filter(occasions.is_kept)).drop_nulls(numbers.name)
+    return rows.height - rows.n_unique()

@@ -40,11 +40,13 @@ def build_model() -> Any:
             **{name: _sparse(name) for name in ("occupancy", "design", "pairs", "if_empty", "if_occupied")},
         )
         prior = SimpleNamespace(
-            **placeholders("float64", sd=1, knee=1, positive_mean=1, positive_sd=1, recorder_information=1),
+            **placeholders("float64", sd=1, knee=1, tilt=1, positive_mean=1, positive_sd=1, recorder_information=1),
             **placeholders("uint64", recorder_sd_index=1),
         )
         coefficient = pm.CustomDist("coefficient", prior.sd, logp=_normal_logp)
-        positive = pm.CustomDist("free_positive", prior.knee, prior.positive_mean, prior.positive_sd, logp=_cut_logp)
+        positive = pm.CustomDist(
+            "free_positive", prior.knee, prior.tilt, prior.positive_mean, prior.positive_sd, logp=_cut_logp
+        )
         stretch = recorder_scales(_PYTENSOR, to_positive(_PYTENSOR, positive, prior.knee), prior)[1]
         recorder = pm.CustomDist("free_recorder", stretch, logp=_normal_logp)
         values = to_values(_PYTENSOR, coefficient, positive, recorder, prior)
@@ -62,6 +64,10 @@ def _normal_logp(value: Any, sd: Any) -> Any:
     return -((value / sd) ** 2) / 2 - pt.log(sd)
 
 
-def _cut_logp(free: Any, knee: Any, mean: Any, sd: Any) -> Any:
-    """A normal that is cut off at zero, on the free scale."""
-    return _normal_logp(to_positive(_PYTENSOR, free, knee) - mean, sd) + free - pt.softplus(free)
+def _cut_logp(free: Any, knee: Any, tilt: Any, mean: Any, sd: Any) -> Any:
+    """A normal that is cut off at zero, on the free scale.
+
+    With a knee, the tilt is 1 and the last term is the Jacobian. With a fold, it moves mass from each negative value
+    to its mirror image, which leaves one mode and does not change the folded value's distribution.
+    """
+    return _normal_logp(to_positive(_PYTENSOR, free, knee) - mean, sd) - pt.softplus(-tilt * free)

@@ -23,11 +23,12 @@ def to_values(xp: Any, coefficient: Any, free_positive: Any, free_recorder: Any,
 
 
 def to_positive(xp: Any, free: Any, knee: Any) -> Any:
-    """Exponential below the knee and linear above it.
+    """Exponential below the knee and linear above it or, with a knee of zero, folded at zero.
 
-    The data fix detection's intercept less the gap. If the gap were a logarithm, that ridge would be a curved one.
+    The data fix detection's intercept less the gap, and if the gap were a logarithm that ridge would be a curved one.
+    A site effect's sd is folded: it is often near zero, where a logarithm's long tail defeats importance sampling.
     """
-    return knee * xp.softplus(free)
+    return knee * xp.softplus(free) + (knee <= 0) * abs(free)
 
 
 def recorder_scales(xp: Any, positive: Any, prior: Any) -> tuple[Any, Any]:

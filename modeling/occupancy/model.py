@@ -29,7 +29,7 @@ FAMILY = Family(
 GAP, RECORDER_SD, SITE_SD = "gap", "sd(recorder)", "sd(site)"
 # The scales of crywolf's half-normal priors.
 _RECORDER_SD_SCALE, _SITE_SD_SCALE = 2.0, 1.0
-_GAP_KNEE, _SD_KNEE = 0.7, 2.0
+_KNEES = {GAP: 0.7, RECORDER_SD: 2.0, SITE_SD: 0.0}
 # Every draw of every effect is kept in memory.
 _MOST_RECORDERS = 5000
 
@@ -158,7 +158,8 @@ class Model:
         detections = (self.occasions.count * (self.occasions.detected > 0))[is_auto]
         return SimpleNamespace(
             sd=np.concatenate([each.prior_sd[process == FP :] for process, each in self.predictors.items()]),
-            knee=np.array([_GAP_KNEE if name == GAP else _SD_KNEE for _, name in self.positives]),
+            knee=np.array([_KNEES[name] for _, name in self.positives]),
+            tilt=np.array([self._tilt(process) if name == SITE_SD else 1.0 for process, name in self.positives]),
             positive_mean=means,
             positive_sd=sds,
             recorder_sd_index=np.array(
@@ -167,3 +168,11 @@ class Model:
             # A detection holds 1 - p of information on a logit. A rough figure is enough.
             recorder_information=np.bincount(recorder + 1, detections / 2, len(self.recorders) + 1)[1:],
         )
+
+    def _tilt(self, process: str) -> float:
+        """About three over the smallest sd of a site effect that these data could tell from zero."""
+        sites = len(self.is_surveyed)
+        detections, trials = np.bincount(self.cells.site, self.cells.detections, sites), self.tallies.occasions
+        seems_occupied = self.tallies.is_certain | (detections > trials * detections.sum() / trials.sum())
+        information = detections[seems_occupied == (process == DET)].clip(max=10) / 2
+        return float(3 * (1 + information @ information / 2) ** 0.25)

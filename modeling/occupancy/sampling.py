@@ -12,6 +12,7 @@ from idtrail.modeling.distinct import distinct_columns
 from idtrail.modeling.inference.cache import load_family
 from idtrail.modeling.inference.density import CompiledFamily, Density, Floats
 from idtrail.modeling.inference.diagnostics import Diagnostics
+from idtrail.modeling.inference.mode import find_mode
 from idtrail.modeling.inference.posterior import Alternative, sample_posterior
 from idtrail.modeling.occupancy.arrays import NUMPY
 from idtrail.modeling.occupancy.likelihood import recorder_scales, to_values
@@ -23,6 +24,7 @@ from idtrail.modeling.occupancy.tallies import Block, Ledger, Tallies
 _BLOCK_NUMBERS = 40_000
 # The site effects' sd for which the first quadrature is laid out. Its prior has 0.3% beyond this.
 _FIRST_LARGEST_SD = 3.0
+_PILOT_BLOCKS, _LEAST_LARGEST_SD, _MARGIN = 30, 0.5, 1.3
 # Starts that are drawn from the prior: many, if each coefficient of the two rates has under ten certain sites.
 # With 15 of 100 sites verified and a slope in each rate, a single one missed a mode in 5 of 120 surveys.
 _FEW_STARTS, _MANY_STARTS, _CERTAIN_SITES_EACH = 1, 30, 10
@@ -49,15 +51,21 @@ def estimate(model: Model, *, weight: Floats | None = None, force_nuts: bool = F
     family = _family()
     started, spec = time.process_time(), model.spec
     largest_sd = _FIRST_LARGEST_SD if spec.random_fp or spec.random_det else 0.0
-    while True:
+    problem = alternative(model, family, largest_sd, weight)
+    if largest_sd and problem.density.block_count >= _PILOT_BLOCKS:
+        # The cost grows with the sd allowed for, and many sites pin that down.
+        rng = np.random.default_rng(spec.seed)
+        rough = find_mode(problem.density.thinned(_PILOT_BLOCKS), rng, ()).gaussian
+        guesses = problem.quantities(rough.colour(rng.normal(size=(1000, len(rough.mean)))))
+        largest_sd = float(np.clip(_MARGIN * _reached_sd(model, guesses), _LEAST_LARGEST_SD, largest_sd))
         problem = alternative(model, family, largest_sd, weight)
+    while True:
         posterior = sample_posterior([problem], spec.seed, draws=spec.draws, force_nuts=force_nuts)
-        values = posterior.values[:, -model.size :]
-        if (
-            reached := float(np.quantile(values[:, model.tallies.is_site_sd].max(axis=1, initial=0), 0.99))
-        ) <= largest_sd:
+        if (reached := _reached_sd(model, posterior.values)) <= largest_sd:
             break
-        largest_sd = 1.3 * reached
+        largest_sd = _MARGIN * reached
+        problem = alternative(model, family, largest_sd, weight)
+    values = posterior.values[:, -model.size :]
     seconds = time.process_time() - started
     return Estimate(model, values, posterior.diagnostics, largest_sd, seconds)
 
@@ -86,8 +94,15 @@ def to_free(model: Model, values: Floats) -> dict[str, Floats]:
     """The inverse of `to_values`."""
     coefficient, positive, recorder = np.split(values, [model.coefficients, model.first_recorder], axis=-1)
     sd, stretch = recorder_scales(NUMPY, positive, model.prior)
-    free_positive = np.log(np.expm1(positive / model.prior.knee))
+    free_positive, is_bent = positive.copy(), model.prior.knee > 0
+    free_positive[..., is_bent] = np.log(np.expm1(positive[..., is_bent] / model.prior.knee[is_bent]))
     return {"coefficient": coefficient, "free_positive": free_positive, "free_recorder": recorder * stretch / sd}
+
+
+def _reached_sd(model: Model, quantities: Floats) -> float:
+    """The site effects' sd that 1% of these draws pass."""
+    sds = quantities[:, -model.size :][:, model.tallies.is_site_sd]
+    return float(np.quantile(sds.max(axis=1, initial=0), 0.99))
 
 
 @functools.cache

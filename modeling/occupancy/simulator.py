@@ -18,6 +18,7 @@ from idtrail.modeling.occupancy.spec import (
     FP,
     METHOD,
     OCC,
+    OCCASION,
     RECORDER,
     SITE,
     TRUE_SEEN,
@@ -114,7 +115,7 @@ def _false_rates(survey: Survey, x: Floats, rng: np.random.Generator) -> tuple[F
 def _occasions(sites: pl.DataFrame, method: str, columns: Mapping[str, NDArray[Any]]) -> pl.DataFrame:
     """From arrays of (site, occasion)."""
     site, occasion = np.indices(columns[DETECTED].shape).reshape(2, -1)
-    own = {METHOD: pl.repeat(method, len(site), dtype=pl.String, eager=True), "occasion": occasion + 1}
+    own = {METHOD: pl.repeat(method, len(site), dtype=pl.String, eager=True), OCCASION: occasion + 1}
     table = pl.DataFrame(own | {name: values.ravel() for name, values in columns.items()})
     return sites[site].hstack(table).select(SITE, *own, DETECTED, pl.exclude(SITE, *own, DETECTED))
 

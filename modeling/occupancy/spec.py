@@ -12,7 +12,7 @@ OCC, DET, FP, VER, CERT = PROCESSES = ("occ", "det", "fp", "ver", "cert")
 NONE = "none"
 
 AUTO, VERIFIED = "auto", "verified"
-SITE, METHOD, DETECTED, COUNT, RECORDER = "site", "method", "detected", "count", "recorder"
+SITE, METHOD, OCCASION, DETECTED, COUNT, RECORDER = "site", "method", "occasion", "detected", "count", "recorder"
 TRUE_SEEN, FALSE_SEEN = "true_seen", "false_seen"
 
 # The simulator's occasions are held in memory.

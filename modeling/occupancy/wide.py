@@ -9,7 +9,17 @@ from idtrail.errors import InputError
 from idtrail.modeling.columns import as_text, find_column, refuse_values, require_column
 from idtrail.modeling.formula import parse_formula
 from idtrail.modeling.occupancy.occasions import as_covariate, as_detections
-from idtrail.modeling.occupancy.spec import AUTO, DETECTED, FALSE_SEEN, METHOD, SITE, TRUE_SEEN, VERIFIED, OccupancySpec
+from idtrail.modeling.occupancy.spec import (
+    AUTO,
+    DETECTED,
+    FALSE_SEEN,
+    METHOD,
+    OCCASION,
+    SITE,
+    TRUE_SEEN,
+    VERIFIED,
+    OccupancySpec,
+)
 
 _NUMBERED = re.compile(r"(.*?)[._ ]?(\d+)")
 _AUTO_STEMS, _VERIFIED_STEMS = (AUTO, "y", "uncertain", DETECTED), ("ver", VERIFIED, "certain")
@@ -47,7 +57,7 @@ def from_wide(
         if group.keys() == results[AUTO].keys() or stem in (TRUE_SEEN, FALSE_SEEN)
     }
     fixed = table.drop(name for group in (*results.values(), *varying.values()) for name in group.values())
-    if clash := {METHOD, DETECTED, "occasion", *varying} & {name.lower() for name in fixed.columns}:
+    if clash := {METHOD, DETECTED, OCCASION, *varying} & {name.lower() for name in fixed.columns}:
         raise InputError(
             f'A wide table cannot have a column "{min(clash)}", as its long form needs that name. Rename it.'
         )
@@ -66,7 +76,7 @@ def from_wide(
     parts = [
         fixed.with_columns(
             pl.lit(method).alias(METHOD),
-            pl.lit(number).alias("occasion"),
+            pl.lit(number).alias(OCCASION),
             as_detections(table[name]).alias(DETECTED),
             *(covariate(stem, group[number]) for stem, group in varying.items() if method == AUTO and number in group),
         )

@@ -59,6 +59,28 @@ def test_the_posterior_is_that_of_a_grid_over_crywolfs_priors():
     assert "No site is known for certain" in result.summary["warnings"][0]
 
 
+def test_a_site_effect_that_is_absent_has_the_posterior_of_a_grid():
+    """Its sd piles up at zero, where the sampler's folded scale must not distort it."""
+    table = simulate_occupancy(Survey(nsite=120, nocc=8, b1=0, p10=0.1, frac_verified=0), seed=4)[0]
+    result = fit(table, random_fp=True, draws=4000)
+    occ, det, fp, sd = np.ix_(
+        np.linspace(-1.5, 1.5, 20), np.linspace(-0.4, 1.2, 20), np.linspace(-5, -1, 30), np.arange(0.04, 3, 0.08)
+    )
+    density = (
+        stats.norm.pdf(occ, 0, 1.5)
+        * stats.norm.pdf(det, 0, 1.5)
+        * stats.norm.pdf(det - fp, 2, 1.5)
+        * stats.norm.pdf(sd)
+    )
+    nodes, weights = np.polynomial.hermite_e.hermegauss(40)
+    for y, sites in enumerate(np.bincount(result.sites["detections"])):
+        empty = stats.binom.pmf(y, 8, expit(fp[..., None] + sd[..., None] * nodes)) @ weights / weights.sum()
+        density = density * (expit(occ) * stats.binom.pmf(y, 8, expit(det)) + expit(-occ) * empty) ** sites
+    row = result.parameters.filter(term="sd(site)").row(0, named=True)
+    assert (result.summary["method"], row["lower"] < 0.1) == ("importance", True)
+    assert row["mean"] == pytest.approx((density * sd).sum() / density.sum(), abs=0.1 * row["sd"])
+
+
 def test_a_structured_survey_is_recovered_and_beats_the_naive_share(structured, fitted):
     assert_recovers(fitted, structured[1].parameters)
     occupied = structured[1].sites["occupied"].to_numpy()
@@ -175,6 +197,16 @@ def test_the_quadrature_is_refined_when_the_sd_outgrows_it(monkeypatch):
 
 
 @pytest.mark.extended
+def test_a_pilot_narrows_the_quadrature_and_changes_nothing(monkeypatch):
+    table = simulate_occupancy(Survey(nsite=400, nocc=10, sigma_p10=0.8, p10=0.1))[0]
+    usual = fit(table, occ="x", random_fp=True)
+    monkeypatch.setattr(sampling, "_PILOT_BLOCKS", 2)
+    piloted = fit(table, occ="x", random_fp=True)
+    assert piloted.estimate.largest_sd < 0.7 * usual.estimate.largest_sd
+    assert ((piloted.parameters["mean"] - usual.parameters["mean"]).abs() < 0.2 * usual.parameters["sd"]).all()
+
+
+@pytest.mark.extended
 @pytest.mark.parametrize("design", ["confirmation", "three-state"])
 def test_ranks_of_prior_draws_are_uniform(sbc, design):
     counts, p = sbc.check(design, 50)
@@ -205,6 +237,12 @@ def test_what_is_missing_is_counted_and_an_unvisited_site_is_only_predicted(stru
     assert result.summary["dropped_terms"] == ["x"]
     assert result.sites["occupied"][0] == result.sites["psi"][0]
     assert result.sites["occupied"].is_finite().all()
+
+
+def test_seasons_that_were_not_named_are_noticed(structured):
+    table = pl.concat(structured[0].head(400).with_columns(year=year) for year in (2020, 2021))
+    assert fit(table).summary["warnings"][0].startswith("400 rows have the site, method and occasion of another")
+    assert not any("of another" in warning for warning in fit(table, season="year").summary["warnings"])
 
 
 def test_the_check_and_the_comparison_both_reject_a_constant_rate(structured, fitted):
