@@ -11,7 +11,7 @@ from idtrail.cli.fit import echo_table
 from idtrail.errors import FitError, InputError
 from idtrail.modeling import occupancy
 from idtrail.modeling.occupancy import OccupancySpec
-from idtrail.modeling.occupancy.spec import DETECTED, RECORDER
+from idtrail.modeling.occupancy.spec import DETECTED, FALSE_SEEN, RECORDER, TRUE_SEEN
 
 if TYPE_CHECKING:
     import polars as pl
@@ -123,10 +123,15 @@ def read_survey(path: Path, spec: OccupancySpec, auto: str | None, verified: str
 
     from idtrail.modeling.columns import find_column
     from idtrail.tabular import read_table
+    from idtrail.tabular.tables import plain
 
     # Sites 1.1 and 1.10 differ, so names are numbers only if nothing is lost by it.
     table = read_table(path, text=[spec.site, RECORDER])
+    # Spelt another way, these optional columns would go unnoticed.
+    optional = {plain(name): name for name in (TRUE_SEEN, FALSE_SEEN) if name not in table.columns}
+    table = table.rename(lambda name: optional.pop(plain(name), name))
     if (site := find_column(table, spec.site)) is not None:
+        site = site.str.normalize().str.replace_all(r"\s+", " ")
         numbers = site.cast(pl.Int64, strict=False)
         table = table.with_columns(numbers if numbers.cast(pl.String).equals(site) else site)
     if find_column(table, DETECTED) is None:

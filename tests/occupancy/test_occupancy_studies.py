@@ -7,8 +7,10 @@ import polars as pl
 import pytest
 from scipy import stats
 
+from idtrail.cli.occupancy_fit import read_survey
 from idtrail.modeling import local_workers
 from idtrail.modeling.occupancy import OccupancyCalibration, OccupancySpec, Survey, calibrate_fit, calibrate_occupancy
+from idtrail.modeling.occupancy.model import Model
 
 CONSTANT, LOOKALIKE = OccupancySpec(occ="x"), OccupancySpec(occ="x", fp="w")
 
@@ -105,6 +107,20 @@ def test_simulate_and_then_fit_as_the_command_says(occupancy):
     assert pl.read_parquet("fit/comparison.parquet")["model"].to_list() == ["fp ~ w", "fp ~ none"]
     occupancy("fit", "s.csv", "--out", "fit", "--draws", 1000)
     assert not Path("fit/comparison.parquet").exists()
+
+
+def test_a_file_as_typed_keeps_its_sites_and_its_checks(tmp_path):
+    rows = [
+        "Site;Detected;True seen;False-Seen",
+        "plot 1.1;1;1;0",
+        "plot\xa01.1;0;;",
+        "plot  1.10;1;0;1",
+        "plot 1.10;0;NA;NA",
+    ]
+    (tmp_path / "s.csv").write_text("\n".join(rows), "utf-8")
+    model = Model(read_survey(tmp_path / "s.csv", CONSTANT, None, None), OccupancySpec())
+    assert model.occasions.site_names["site"].to_list() == ["plot 1.1", "plot 1.10"]
+    assert model.tallies.is_certain.tolist() == [True, False]
 
 
 @pytest.mark.parametrize(
