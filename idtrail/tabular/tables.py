@@ -82,7 +82,9 @@ class Table(ABC):
         absent = [pl.lit(None, pl.String).alias(name) for name in wanted if name not in present]
         self.malformed.clear()
         for raw in ahead(self._read(sorted(set(present.values())))):
-            columns = [_cleaned(raw[str(at)], keep_na=name == keep_na).alias(name) for name, at in present.items()]
+            columns = _cleaned(
+                pl.DataFrame({name: raw[str(at)] for name, at in present.items()}), keep_na
+            ).get_columns()
             chunk = pl.DataFrame(columns).with_columns(*absent, raw[ROW])
             if all(column.has_nulls() for column in columns):
                 chunk = chunk.filter(pl.any_horizontal(pl.nth(range(len(columns))).is_not_null()))
@@ -184,12 +186,15 @@ def _checked(rows: pa.Table | pa.RecordBatch) -> pl.DataFrame:
     return pl.DataFrame(rows)
 
 
-def _cleaned(cells: pl.Series, *, keep_na: bool) -> pl.Series:
-    """Few columns have anything to trim, and looking is quicker than trimming."""
-    if any(cells.str.starts_with(space).any() or cells.str.ends_with(space).any() for space in " \u00a0"):
-        cells = cells.str.strip_chars()
-    is_missing = cells.is_in([spelling for spelling in MISSING if not (keep_na and spelling == "NA")])
-    return cells.set(is_missing.fill_null(False), None) if is_missing.any() else cells
+def _cleaned(cells: pl.DataFrame, keep_na: str | None) -> pl.DataFrame:
+    """Few columns spell a missing value out, and looking is quicker than replacing."""
+    cells = cells.select(pl.all().str.strip_chars())
+    is_missing = {
+        name: pl.col(name).is_in([spelling for spelling in MISSING if (name, spelling) != (keep_na, "NA")])
+        for name in cells.columns
+    }
+    has_any = cells.select(each.any() for each in is_missing.values())
+    return cells.with_columns(pl.when(~is_missing[each.name]).then(each.name) for each in has_any if each.item())
 
 
 def _as_text(name: str, dtype: pl.DataType) -> pl.Expr:
