@@ -129,7 +129,7 @@ def read_survey(path: Path, spec: OccupancySpec, auto: str | None, verified: str
     table = read_table(path, text=[spec.site, RECORDER])
     # Spelt another way, these optional columns would go unnoticed.
     optional = {plain(name): name for name in (TRUE_SEEN, FALSE_SEEN) if name not in table.columns}
-    table = table.rename(lambda name: optional.pop(plain(name), name))
+    table = table.rename({name: optional.pop(plain(name), name) for name in table.columns})
     if (site := find_column(table, spec.site)) is not None:
         site = site.str.normalize().str.replace_all(r"\s+", " ")
         numbers = site.cast(pl.Int64, strict=False)
