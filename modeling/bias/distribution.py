@@ -10,6 +10,7 @@ from idtrail.errors import InputError, TooFewRecordsError
 from idtrail.modeling.bias.blocks import block_folds
 from idtrail.modeling.bias.covariates import find_covariates
 from idtrail.modeling.bias.index import Gauge
+from idtrail.modeling.bias.lookup import with_grid_covariates
 from idtrail.modeling.bias.places import Floats, Ints
 from idtrail.modeling.bias.reference import Reference, read_reference
 from idtrail.modeling.bias.results import Distribution, Fold
@@ -33,7 +34,9 @@ def model_distribution(table: pl.DataFrame, spec: MapSpec, grid: pl.DataFrame | 
 
     `grid` is the study area, as cells or random points with the same covariates. It gives the random background of
     presence-only records, the reference that picks the thinning distance, and the cells of `maps`.
+    A covariate that the table lacks is taken from the cell that each row lies in.
     """
+    table = with_grid_covariates(table, grid, [*spec.covariates, *spec.categorical], spec.coordinates, spec.units)
     covariates = find_covariates([table] if grid is None else [table, grid], spec.covariates, spec.categorical)
     sites, left_out = read_sites(table, spec, covariates)
     sites = replace(sites, weight=sites.weight / sites.weight.mean())

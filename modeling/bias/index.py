@@ -9,9 +9,10 @@ import polars as pl
 
 from idtrail.errors import TooFewRecordsError
 from idtrail.modeling.bias.covariates import Covariates, find_covariates
+from idtrail.modeling.bias.lookup import with_grid_covariates
 from idtrail.modeling.bias.places import Floats, Ints, Places, locate, usual_columns
 from idtrail.modeling.bias.reference import Reference, read_reference
-from idtrail.modeling.bias.spec import check_seed
+from idtrail.modeling.bias.spec import as_names, check_seed
 
 _QUANTILES = (np.arange(200) + 0.5) / 200
 _DRAWS = 200
@@ -56,6 +57,7 @@ def measure_bias(
     are the higher, and `chance` is the index that one random sample in twenty exceeds.
     """
     check_seed(seed)
+    sample = with_grid_covariates(sample, reference, as_names(covariates) + as_names(categorical), coordinates, units)
     found = find_covariates([sample, reference], covariates, categorical)
     places = locate(sample, coordinates, units) if coordinates or usual_columns(sample) else None
     values = found.read(sample, "the sample")

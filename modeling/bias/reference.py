@@ -30,10 +30,12 @@ def read_reference(
     for name, column in zip(covariates.names, values.T, strict=True):
         if np.isnan(column).all():
             raise TooFewRecordsError(f'No row of the study area has a value of "{name}". Leave that covariate out.')
-    areas, is_grid = np.ones(table.height), False
-    if places is not None:
-        lattice = len(np.unique(places.x)) * len(np.unique(places.y))
-        is_grid = table.height >= _GRID_FILL * lattice and table.height > 1 / _GRID_FILL
-        if is_grid and places.units == DEGREES:
-            areas = np.nan_to_num(np.cos(np.radians(places.y)))
+    areas, is_grid = np.ones(table.height), places is not None and forms_grid(places)
+    if places is not None and is_grid and places.units == DEGREES:
+        areas = np.nan_to_num(np.cos(np.radians(places.y)))
     return Reference(values, areas, places, is_grid)
+
+
+def forms_grid(places: Places) -> bool:
+    lattice = len(np.unique(places.x)) * len(np.unique(places.y))
+    return len(places) >= _GRID_FILL * lattice and len(places) > 1 / _GRID_FILL

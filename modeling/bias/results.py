@@ -11,6 +11,7 @@ import polars as pl
 from idtrail.errors import InputError, TooFewRecordsError
 from idtrail.modeling.bias import metrics
 from idtrail.modeling.bias.covariates import Covariates
+from idtrail.modeling.bias.lookup import with_grid_covariates
 from idtrail.modeling.bias.places import Floats
 from idtrail.modeling.bias.sites import Sites, read_response
 from idtrail.modeling.bias.spec import NONE, WEIGHTED
@@ -142,9 +143,11 @@ class Distribution:
 
     def score(self, survey: pl.DataFrame, response: str) -> pl.DataFrame:
         """Each variant's scores on an independent table of presences and absences, with the `rows` that had values."""
+        spec = self.training.spec
+        survey = with_grid_covariates(survey, self.grid, self.covariates.names, spec.coordinates, spec.units)
         present, predicted = read_response(survey, response), self.predict(survey)
         is_known = ~np.isnan(present) & predicted.to_series().is_not_null().to_numpy()
-        present, balanced = present[is_known], self.training.spec.is_presence_only
+        present, balanced = present[is_known], spec.is_presence_only
         if not (present.any() and (1 - present).any()):
             raise TooFewRecordsError(f'Column "{response}" of the survey needs both presences and absences.')
         return pl.DataFrame(

@@ -7,9 +7,10 @@ import polars as pl
 
 from idtrail.modeling.bias.covariates import find_covariates
 from idtrail.modeling.bias.index import Gauge, site_values
+from idtrail.modeling.bias.lookup import with_grid_covariates
 from idtrail.modeling.bias.places import Floats, Places, locate
 from idtrail.modeling.bias.reference import read_reference
-from idtrail.modeling.bias.spec import check_seed, check_size
+from idtrail.modeling.bias.spec import as_names, check_seed, check_size
 from idtrail.modeling.bias.thinning import thin_places
 from idtrail.progress import progress
 
@@ -46,6 +47,7 @@ def sweep_distances(
     check_seed(seed)
     for km in distances:
         check_size("thinning distance", km)
+    points = with_grid_covariates(points, reference, as_names(covariates) + as_names(categorical), coordinates, units)
     found = find_covariates([points, reference], covariates, categorical)
     gauge = Gauge(found, read_reference(reference, found, coordinates, units))
     values, places = found.read(points, "the records"), locate(points, coordinates, units)

@@ -200,3 +200,10 @@ def test_the_smooth_model_is_the_penalised_optimum(world):
 def test_what_cannot_be_fitted_is_named(world, change, options, kind, message):
     with pytest.raises(kind, match=message):
         model_distribution(world.sites.with_columns(**change), replace(PLAIN, **options))
+
+
+def test_covariates_taken_from_the_grid_give_the_same_model(world):
+    spec, bare = replace(PLAIN, variants="none", folds=2), world.sites.drop("forest")
+    given, taken = (model_distribution(table, spec, world.grid) for table in (world.sites, bare))
+    assert given.held_out.equals(taken.held_out)
+    assert given.score(world.sites, "present").equals(taken.score(bare, "present"))

@@ -5,6 +5,7 @@ from scipy import stats
 
 from idtrail.errors import InputError, TooFewRecordsError
 from idtrail.modeling.bias import measure_bias, sweep_distances
+from idtrail.modeling.bias.lookup import with_grid_covariates
 
 EVEN = pl.DataFrame({"z": np.linspace(0, 1, 4001)})
 
@@ -78,3 +79,17 @@ def test_bad_input_is_named():
         measure_bias(EVEN.clear(), EVEN, "z")
     with pytest.raises(TooFewRecordsError, match="No row of the study area"):
         measure_bias(EVEN, EVEN.clear(), "z")
+
+
+def test_a_covariate_that_sites_lack_comes_from_the_cell_they_lie_in(caplog):
+    grid = pl.DataFrame({"lon": range(4)}).join(pl.DataFrame({"lat": [0, 0.5, 1, 1.5]}), how="cross")
+    grid = grid.with_columns(z=10 * pl.col("lon") + pl.col("lat")).filter(pl.col("z") != 21)
+    sites = pl.DataFrame({"x": [0.49, 0.51, 3.4, 3.6, 2.0, None], "y": [0.24, 0.26, 1.7, 1.5, 1.0, 1.0]})
+    assert with_grid_covariates(sites, grid, ["Z"], None, None)["z"].to_list() == [0, 10.5, 31.5, None, None, None]
+    assert "Taken from the grid: z. Rows in none of its cells: 2." in caplog.text
+    assert measure_bias(sites, grid, "z").table["sites"][0] == 3
+    assert sweep_distances(sites, grid, "z").table["index"][0] == measure_bias(sites, grid, "z").summary["index"]
+    scattered = pl.DataFrame(np.random.default_rng(0).random((50, 3)), schema=["lon", "lat", "z"])
+    for area in (scattered, grid.select("z"), grid.select("z", x=pl.col("lon") * 1e5 + 1e5, y="lat")):
+        with pytest.raises(InputError, match="The records lack z"):
+            measure_bias(sites, area, "z")

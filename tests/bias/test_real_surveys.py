@@ -27,7 +27,7 @@ def test_ontario_has_the_index_that_a_separate_program_found(read):
 @pytest.mark.parametrize(
     ("name", "columns"),
     [
-        ("crossbill_visits", {"response": "detected", "day": "day_of_year", "covariates": ["elev", "forest"]}),
+        ("crossbill_visits", {"response": "detected", "day": "day_of_year", "covariates": ["elevation", "forest"]}),
         (
             "woodpecker_checklists",
             {"response": "y", "day": "jdate", "visits": "nsurvey", "covariates": ["elevation", "forest", "water"]},
@@ -35,13 +35,7 @@ def test_ontario_has_the_index_that_a_separate_program_found(read):
     ],
 )
 def test_weights_halve_the_importance_of_effort(read, name, columns):
-    visits = read(f"swiss/{name}").join(
-        read("swiss/switzerland_grid"),
-        left_on=["coordx", "coordy"],
-        right_on=["x", "y"],
-        how="left",
-        maintain_order="left",
-    )
-    fit = model_distribution(visits, MapSpec(per="year", variants="none", **columns))
+    spec = MapSpec(per="year", variants="none", **columns)
+    fit = model_distribution(read(f"swiss/{name}"), spec, read("swiss/switzerland_grid"))
     before, after = fit.effort_importance.filter(covariate="effort")["importance"]
     assert after < before / 2
