@@ -13,6 +13,8 @@ from idtrail.modeling.columns import as_codes, as_numbers, as_text, find_column,
 
 MOST_CLASSES = 1000
 _ADVICE = "Give a number, or name the covariate as categorical."
+# What rasters hold where they have no value, and what tables made from them keep. WorldClim's is -3.4e38.
+_NO_DATA, _FLOAT_NO_DATA = (-9999, -32768), -3e38
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,8 @@ class Covariates:
                 codes = as_codes(text, self.classes[name]) % (len(self.classes[name]) + 1)
                 matrix[:, at] = np.where(text.is_null().to_numpy(), np.nan, codes)
             else:
-                matrix[:, at] = as_numbers(column, _ADVICE).to_numpy()
+                numbers = as_numbers(column, _ADVICE).to_numpy()
+                matrix[:, at] = np.where(np.isin(numbers, _NO_DATA) | (numbers < _FLOAT_NO_DATA), np.nan, numbers)
         return matrix
 
 
@@ -59,7 +62,8 @@ def find_covariates(
 
 
 def _class_names(column: pl.Series) -> pl.Series:
-    return as_text(column).str.normalize("NFKC").str.to_lowercase()
+    names = as_text(column).str.normalize("NFKC").str.to_lowercase()
+    return names.replace([str(code) for code in _NO_DATA], None)
 
 
 def _is_words(column: pl.Series) -> bool:

@@ -43,7 +43,8 @@ def model_distribution(table: pl.DataFrame, spec: MapSpec, grid: pl.DataFrame | 
     if not np.ptp(sites.values, axis=0).any():
         raise TooFewRecordsError("No covariate varies between the sites. Widen the area, or use finer covariates.")
     area = None if grid is None else read_reference(grid, covariates, spec.coordinates, spec.units)
-    has_absences = round((1 - sites.present).sum()) >= FEWEST_OF_A_KIND
+    # Doubts about one species' own records add up to no target group: their ratio would map who names it rightly.
+    has_absences = bool((sites.present < 0.5).sum() >= FEWEST_OF_A_KIND) or not spec.is_presence_only
     variants = _variants(spec, has_absences, area)
     fold, block_km = _folds(table, sites, spec)
 

@@ -12,6 +12,7 @@ from idtrail.modeling.bias.places import Flags, Floats, Ints, Places, locate
 from idtrail.modeling.bias.spec import MapSpec
 from idtrail.modeling.bias.thinning import group_codes
 from idtrail.modeling.columns import as_flags, as_numbers, as_text, refuse_values, require_column
+from idtrail.tabular.tables import plain
 
 FEWEST_OF_A_KIND = 2
 # A site with more records than this counts as if it had this many, in the same proportions.
@@ -58,6 +59,7 @@ def read_sites(table: pl.DataFrame, spec: MapSpec, covariates: Covariates) -> tu
         raise InputError(f'"{response}" is the response, so it cannot be a coordinate too. Name the coordinates.')
     faults = {
         "no coordinates": ~rows.places.is_known,
+        "the status absent": _is_absent(table) & (spec.is_presence_only and spec.species is not None),
         "no response": np.isnan(rows.present),
         **{f"no {name}": np.isnan(column) for name, column in zip(covariates.names, rows.values.T, strict=True)},
         "no weight": ~(rows.weight > 0),
@@ -88,7 +90,7 @@ def read_response(table: pl.DataFrame, name: str, species: str | None = None) ->
         if not is_species.any():
             common = ", ".join(as_text(column).drop_nulls().alias("name").value_counts(sort=True)["name"].head(5))
             raise TooFewRecordsError(f'No row of column "{column.name}" is "{species}". Its commonest are: {common}.')
-        return is_species.cast(pl.Float64).to_numpy()
+        return is_species.cast(pl.Float64).to_numpy() * ~_is_absent(table)
     if column.dtype == pl.String and not as_text(column).cast(pl.Float64, strict=False).count():
         try:
             return np.where(as_text(column).is_null().to_numpy(), np.nan, as_flags(column).to_numpy())
@@ -99,6 +101,14 @@ def read_response(table: pl.DataFrame, name: str, species: str | None = None) ->
     are_counts = (values == values.round()).all()
     refuse_values(values, (values < 0) | ((values > 1 + 1e-6) & (not are_counts)), advice)
     return values.clip(upper_bound=1).to_numpy()
+
+
+def _is_absent(table: pl.DataFrame) -> Flags:
+    """A GBIF download also names the species that a survey looked for and did not find."""
+    status = next((name for name in table.columns if plain(name) == "occurrencestatus"), None)
+    if status is None:
+        return np.zeros(table.height, dtype=bool)
+    return as_text(table[status]).str.to_lowercase().eq_missing("absent").to_numpy()
 
 
 def _visits(table: pl.DataFrame, spec: MapSpec) -> Floats:

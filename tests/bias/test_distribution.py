@@ -10,7 +10,9 @@ from scipy.special import expit
 
 from idtrail.errors import InputError, TooFewRecordsError
 from idtrail.modeling.bias import PRESENCE_ONLY, MapSpec, metrics, model_distribution, smooth
+from idtrail.modeling.bias.covariates import find_covariates
 from idtrail.modeling.bias.days import as_days
+from idtrail.modeling.bias.sites import read_sites
 from idtrail.modeling.bias.weights import reliability
 
 PLAIN = MapSpec(covariates=["elevation", "forest"], folds=3)
@@ -207,3 +209,22 @@ def test_covariates_taken_from_the_grid_give_the_same_model(world):
     given, taken = (model_distribution(table, spec, world.grid) for table in (world.sites, bare))
     assert given.held_out.equals(taken.held_out)
     assert given.score(world.sites, "present").equals(taken.score(bare, "present"))
+
+
+def test_doubts_about_one_species_are_no_target_group(world):
+    rng, truth = np.random.default_rng(0), world.grid["truth"].to_numpy()
+    records = world.grid[rng.choice(len(truth), 300, p=truth / truth.sum())].with_columns(
+        present=rng.uniform(0.8, 1, 300)
+    )
+    fit = model_distribution(records, replace(PLAIN, design=PRESENCE_ONLY, km=0, folds=2), world.grid)
+    assert agreement(fit, fit.summary["recommended"]) > 0.8
+
+
+def test_a_record_of_absence_is_no_presence():
+    table = pl.DataFrame({"lon": range(6), "lat": 0, "z": range(6), "name": ["Loxia"] * 4 + ["Parus"] * 2})
+    table = table.with_columns(occurrenceStatus=pl.Series(["PRESENT", None, "ABSENT", "absent", "PRESENT", "PRESENT"]))
+    spec, covariates = replace(RECORDS, covariates="z"), find_covariates([table], "z", ())
+    sites, left_out = read_sites(table, spec, covariates)
+    assert (sites.present.tolist(), left_out) == ([1, 1, 0, 0], {"the status absent": 2})
+    sites, left_out = read_sites(table, replace(spec, design="presence-absence"), covariates)
+    assert (sites.present.tolist(), left_out) == ([1, 1, 0, 0, 0, 0], {})

@@ -93,3 +93,10 @@ def test_a_covariate_that_sites_lack_comes_from_the_cell_they_lie_in(caplog):
     for area in (scattered, grid.select("z"), grid.select("z", x=pl.col("lon") * 1e5 + 1e5, y="lat")):
         with pytest.raises(InputError, match="The records lack z"):
             measure_bias(sites, area, "z")
+
+
+@pytest.mark.parametrize(("code", "categorical"), [(-9999, ()), (-32768, ()), (-3.4e38, ()), (-9999, "z")])
+def test_a_raster_code_for_no_data_is_a_missing_value(code, categorical):
+    land = EVEN.select((4 * pl.col("z")).round())
+    with_sea = pl.concat([land, land.with_columns(z=float(code))])
+    assert measure_bias(land, with_sea, "z", categorical=categorical).summary["index"] == pytest.approx(0)
