@@ -39,6 +39,8 @@ def model_distribution(table: pl.DataFrame, spec: MapSpec, grid: pl.DataFrame | 
     table = with_grid_covariates(table, grid, [*spec.covariates, *spec.categorical], spec.coordinates, spec.units)
     covariates = find_covariates([table] if grid is None else [table, grid], spec.covariates, spec.categorical)
     sites, left_out = read_sites(table, spec, covariates)
+    if spec.km or spec.block_km:
+        sites.places.require_units(spec.units)
     sites = replace(sites, weight=sites.weight / sites.weight.mean())
     if not np.ptp(sites.values, axis=0).any():
         raise TooFewRecordsError("No covariate varies between the sites. Widen the area, or use finer covariates.")

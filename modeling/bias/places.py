@@ -17,6 +17,8 @@ type Ints = NDArray[np.int64]
 type Flags = NDArray[np.bool_]
 
 EARTH_RADIUS_KM = 6371.0
+# No projection in km reaches further from its origin than the equator is long.
+_MOST_KM = 40_000
 _LONGITUDES = ("decimallongitude", "longitude", "lon", "long", "lng")
 _LATITUDES = ("decimallatitude", "latitude", "lat")
 _EASTINGS = ("coordx", "xcoord", "easting", "x")
@@ -42,6 +44,14 @@ class Places:
     @property
     def is_known(self) -> Flags:
         return ~np.isnan(self.x + self.y)
+
+    def require_units(self, given: str | None) -> None:
+        """Before a distance in km is applied. Small numbers were taken for metres only for want of a better guess."""
+        if given is None and self.units == "m" and np.nanmax(np.abs([self.x, self.y]), initial=0) < _MOST_KM:
+            raise InputError(
+                f'The coordinates "{self.columns[0]}" and "{self.columns[1]}" could be metres or km. Give the units. '
+                "If they are degrees, name the longitude, then the latitude."
+            )
 
     def points(self) -> Floats:
         """In km, in a space whose straight lines order pairs as the ground does. See `chord`."""

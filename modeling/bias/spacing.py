@@ -23,7 +23,8 @@ def spaced(points: Floats, distance: float, ranks: Ints, rng: np.random.Generato
     if not len(points):
         return np.empty(0, dtype=np.int64)
     # Points at exactly the distance, as on a grid, are far enough apart however the sums round.
-    radius = distance * (1 - 1e-12)
+    # Coordinates of thousands of km are themselves rounded, by about 1e-12 km.
+    radius = distance * (1 - 1e-12) - 1e-11
     order = rng.permutation(len(points))
     order = order[np.argsort(ranks[order], kind="stable")]
     return order[_by_rank(points[order], ranks[order], radius, rng)]

@@ -40,6 +40,8 @@ def thin(
     check_size("cell size", cell)
     check_seed(seed)
     places = locate(points, coordinates, units)
+    if km:
+        places.require_units(units)
     group, ranks = group_codes(points, groups), _ranks(points, priority, lowest_first)
     if missing := int((~places.is_known).sum()):
         log.warning("Rows without coordinates, which are not kept: %s.", f"{missing:,}")
@@ -65,8 +67,9 @@ def thin_places(places: Places, km: float, seed: int, group: Ints | None = None,
 
 
 def group_codes(table: pl.DataFrame, groups: str | Sequence[str]) -> Ints:
-    """A number for each combination of values. An empty value is a group of its own."""
-    columns = {str(at): as_text(require_column(table, name, "a group")) for at, name in enumerate(as_names(groups))}
+    """A number for each combination of values, in any letter case. An empty value is a group of its own."""
+    found = (as_text(require_column(table, name, "a group")).str.to_lowercase() for name in as_names(groups))
+    columns = {str(at): column for at, column in enumerate(found)}
     if not columns:
         return np.zeros(table.height, dtype=np.int64)
     return pl.DataFrame(columns).select(pl.struct(pl.all()).rank("dense")).to_series().to_numpy().astype(np.int64) - 1

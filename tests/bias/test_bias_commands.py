@@ -76,3 +76,12 @@ def test_a_mistake_is_explained_and_writes_nothing(run, tmp_path, line, message)
     assert result.exit_code
     assert message in result.output
     assert not list(tmp_path.glob("x*"))
+
+
+def test_thinning_keeps_namibia_and_writes_over_no_rows(run, tmp_path):
+    given = "lon,lat,countryCode\n17,-22,NA\nNA,NA,NA\n18,-25,ZA\n19,-26,\n"
+    (tmp_path / "in.csv").write_text(given)
+    run("thin in.csv --km 1 --out out.csv")
+    assert (tmp_path / "out.csv").read_text().splitlines()[1:] == ["17,-22,NA,true", "18,-25,ZA,true", "19,-26,,true"]
+    assert "would be lost" in run("thin in.csv --km 900 --kept-only --out in.csv").output
+    assert (tmp_path / "in.csv").read_text() == given

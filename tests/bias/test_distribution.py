@@ -196,6 +196,7 @@ def test_the_smooth_model_is_the_penalised_optimum(world):
         ({}, {"variants": "weighted"}, InputError, "Name the column of visits"),
         ({}, {"variants": "none", "design": PRESENCE_ONLY}, InputError, "Give a grid"),
         ({}, {"response": "y"}, InputError, "cannot be a coordinate"),
+        ({"x": pl.col("x") / 100, "y": pl.col("y") / 100}, {"block_km": 20}, InputError, "metres or km"),
         ({}, {"block_km": 5000}, TooFewRecordsError, "smaller blocks"),
     ],
 )

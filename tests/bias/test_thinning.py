@@ -111,6 +111,8 @@ def test_a_priority_is_a_number_or_a_date_and_an_empty_one_comes_last(values):
         ({"lon": [10], "lat": [120]}, {"km": 1}, "A latitude lies from -90 to 90"),
         ({"x": [10, 11, 9999], "y": [1, 2, 3]}, {"km": 1}, "data row 3"),
         ({"lon": ["10°E"], "lat": [1]}, {"km": 1}, "Give a decimal number"),
+        ({"x": [600, 700], "y": [200, 250]}, {"km": 1}, "could be metres or km"),
+        ({"x": [-30, -31], "y": [150, 151]}, {"km": 1}, "name the longitude, then the latitude"),
         ({"a": [1], "b": [1]}, {"km": 1}, "Name its coordinates"),
         ({"lon": [1], "lat": [1]}, {"km": 1, "coordinates": ("lat", "lon")}, "the longitude, then the latitude"),
         ({"lon": [1], "lat": [1]}, {"km": float("nan")}, "positive number"),
@@ -121,3 +123,15 @@ def test_a_priority_is_a_number_or_a_date_and_an_empty_one_comes_last(values):
 def test_bad_input_is_named(columns, options, message):
     with pytest.raises(InputError, match=message):
         thin(pl.DataFrame(columns), **options)
+
+
+@pytest.mark.parametrize("metres", [10, 100, 250])
+def test_a_fine_grid_far_from_the_origin_keeps_every_cell_at_its_own_spacing(metres):
+    steps = metres * np.arange(20)
+    grid = pl.DataFrame({"x": 500_003 + steps}).join(pl.DataFrame({"y": 9_400_003 + steps}), how="cross")
+    assert thin(grid, km=metres / 1000).all()
+
+
+def test_a_group_is_the_same_in_any_letter_case():
+    points = pl.DataFrame({"lon": 1.0, "lat": 1.0, "species": ["Loxia", "LOXIA ", "Parus"]})
+    assert thin(points, km=1, groups="species").sum() == 2

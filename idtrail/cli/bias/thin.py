@@ -52,6 +52,8 @@ def thin(
         raise InputError("Give a distance (--km), a cell size (--cell), or a study area to pick one by (--reference).")
     if not reference and (len(km) > 1 or covariates or categorical or fewest):
         raise InputError("A distance is picked against the study area. Give --reference, or one --km alone.")
+    if out.exists() and ((kept_only and out.samefile(table)) or (reference and out.samefile(reference))):
+        raise InputError(f"{out} is an input, and its rows would be lost. Give --out another name.")
     rows = read_table(table)
     distance = km[0] if km else None
     if reference:
@@ -83,4 +85,22 @@ def _as_given(path: Path, rows: "pl.DataFrame") -> "pl.DataFrame":
     text = read_table(path, text=rows.columns)
     is_code = r"^(0\d+|\d{16,}|\d+E\d+)$"
     numbers = rows.select(pl.selectors.numeric()).columns
-    return rows.with_columns(text[name] for name in numbers if text[name].str.contains(is_code).any())
+    codes = [text[name] for name in numbers if text[name].str.contains(is_code).any()]
+    countries = [name for name in rows.columns if "country" in name.lower() and rows[name].dtype == pl.String]
+    return rows.with_columns(*codes, *(_with_namibia(path, name) for name in countries if rows[name].has_nulls()))
+
+
+def _with_namibia(path: Path, name: str) -> "pl.Series":
+    """A column of countries, in which NA is a code and no missing value."""
+    import polars as pl
+
+    from idtrail.tabular.source import Source
+    from idtrail.tabular.tables import ROW, open_table
+
+    table = open_table(Source(path))
+    wanted = {str(at): at for at, column in enumerate(table.columns) if column}
+    country = str(table.columns.index(name))
+    # A row of nothing but NA is an empty one.
+    is_filled = pl.any_horizontal(pl.exclude(ROW, country).is_not_null(), pl.col(country) != "NA")
+    chunks = (chunk.filter(is_filled)[country] for chunk in table.chunks(wanted, keep_na=country))
+    return pl.concat(chunks).alias(name)
