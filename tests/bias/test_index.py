@@ -97,6 +97,6 @@ def test_a_covariate_that_sites_lack_comes_from_the_cell_they_lie_in(caplog):
 
 @pytest.mark.parametrize(("code", "categorical"), [(-9999, ()), (-32768, ()), (-3.4e38, ()), (-9999, "z")])
 def test_a_raster_code_for_no_data_is_a_missing_value(code, categorical):
-    land = EVEN.select((4 * pl.col("z")).round())
+    land = EVEN.select(z=(4 * pl.col("z")).round())
     with_sea = pl.concat([land, land.with_columns(z=float(code))])
     assert measure_bias(land, with_sea, "z", categorical=categorical).summary["index"] == pytest.approx(0)
