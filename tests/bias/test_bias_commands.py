@@ -85,3 +85,19 @@ def test_thinning_keeps_namibia_and_writes_over_no_rows(run, tmp_path):
     assert (tmp_path / "out.csv").read_text().splitlines()[1:] == ["17,-22,NA,true", "18,-25,ZA,true", "19,-26,,true"]
     assert "would be lost" in run("thin in.csv --km 900 --kept-only --out in.csv").output
     assert (tmp_path / "in.csv").read_text() == given
+
+
+def test_a_survey_in_two_files_is_matched_by_their_shared_columns(run, world):
+    survey = world.sites.tail(300).with_row_index("id")
+    survey.write_csv("whole.csv")
+    survey.select("id", "forest").write_csv("env.csv")
+    survey.select("id", "present").reverse().write_csv("found.csv")
+    survey.select("id", "present").head(9).write_csv("few.csv")
+    survey.select("present", id=1).write_csv("twice.csv")
+    survey.select("present", id=pl.lit("a")).write_csv("words.csv")
+    line = "model sites.csv --covariates forest --folds 2 --variants none --out map --survey"
+    apart = run(f"{line} env.csv --survey found.csv").output
+    assert "On the survey" in apart
+    assert apart == run(f"{line} whole.csv").output
+    for name in ("few.csv", "twice.csv", "words.csv", "sites.csv"):
+        assert "do not match row for row" in run(f"{line} found.csv --survey {name}").output

@@ -1,7 +1,7 @@
 """`idtrail bias model`."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -10,6 +10,9 @@ from idtrail.cli.fit import echo_table
 from idtrail.errors import InputError
 from idtrail.modeling import bias
 from idtrail.modeling.bias import VARIANTS, MapSpec
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _FEW_PRESENCES = 20
 
@@ -30,12 +33,22 @@ _FEW_PRESENCES = 20
 @click.option("--block-km", type=float, help="The side of a held-out block. Else about six blocks a fold.")
 @click.option("--folds", type=int, default=MapSpec.folds, help="Folds of blocks.")
 @click.option("--fold", metavar="COLUMN", help="Folds of your own, in place of blocks.")
-@click.option("--survey", type=TABLE, help="Independent presences and absences, on which to score the final models.")
+@click.option(
+    "--survey",
+    type=TABLE,
+    multiple=True,
+    help="Independent presences and absences to score the final models on. Repeat it if the covariates lie apart.",
+)
 @click.option("--survey-response", metavar="COLUMN", help="Its response. Else named as the species or the response is.")
 @click.option("--threads", type=int, default=MapSpec.threads, help="Threads for the trees.")
 @shared_options
 def model(
-    table: Path, out: Path, grid: Path | None, survey: Path | None, survey_response: str | None, **options: Any
+    table: Path,
+    out: Path,
+    grid: Path | None,
+    survey: tuple[Path, ...],
+    survey_response: str | None,
+    **options: Any,
 ) -> None:
     """Map a species with boosted trees, with and without each correction, and score all on held-out blocks."""
     from idtrail.modeling.bias.files import write_distribution
@@ -45,7 +58,7 @@ def model(
     if survey_response and not survey:
         raise InputError("--survey-response names a column of the survey. Give --survey too.")
     rows = read_table(table, text=[spec.response] if spec.species else [])
-    cells, surveyed = (read_table(path) if path else None for path in (grid, survey))
+    cells, surveyed = read_table(grid) if grid else None, _read_survey(survey) if survey else None
     result = bias.model_distribution(rows, spec, cells)
     checked = None if surveyed is None else result.score(surveyed, survey_response or spec.species or spec.response)
     write_distribution(result, out, checked)
@@ -54,6 +67,33 @@ def model(
         click.echo("On the survey:")
         echo_table(checked)
     click.echo(f"Results are in {out}.")
+
+
+def _read_survey(paths: tuple[Path, ...]) -> "pl.DataFrame":
+    """Several files hold the same sites, and are matched by the columns that they share."""
+    import polars as pl
+
+    from idtrail.tabular import read_table
+
+    survey = read_table(paths[0])
+    for path in paths[1:]:
+        other = read_table(path)
+        shared = [name for name in survey.columns if name in other.columns]
+        try:
+            joined = (
+                survey.join(other, on=shared, validate="1:1", nulls_equal=True, maintain_order="left")
+                if shared
+                else None
+            )
+        except (pl.exceptions.ComputeError, pl.exceptions.SchemaError):
+            joined = None
+        if joined is None or not joined.height == survey.height == other.height:
+            raise InputError(
+                f"{path} and {paths[0]} do not match row for row on the columns that they share "
+                f"({', '.join(shared) or 'none'}). Give each site one row and the same id in both."
+            )
+        survey = joined
+    return survey
 
 
 def _report(result: "bias.Distribution") -> None:
