@@ -82,7 +82,7 @@ def test_bad_input_is_named():
 
 
 def test_a_covariate_that_sites_lack_comes_from_the_cell_they_lie_in(caplog):
-    grid = pl.DataFrame({"lon": range(4)}).join(pl.DataFrame({"lat": [0, 0.5, 1, 1.5]}), how="cross")
+    grid = pl.DataFrame({"lon": range(4)}).join(pl.DataFrame({"lat": np.arange(4) / 2}), how="cross")
     grid = grid.with_columns(z=10 * pl.col("lon") + pl.col("lat")).filter(pl.col("z") != 21)
     sites = pl.DataFrame({"x": [0.49, 0.51, 3.4, 3.6, 2.0, None], "y": [0.24, 0.26, 1.7, 1.5, 1.0, 1.0]})
     assert with_grid_covariates(sites, grid, ["Z"], None, None)["z"].to_list() == [0, 10.5, 31.5, None, None, None]
