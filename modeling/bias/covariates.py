@@ -61,9 +61,13 @@ def find_covariates(
     return Covariates(found, classes)
 
 
+def as_labels(column: pl.Series) -> pl.Series:
+    """Names that are equal whatever their letter case, and however their accents and spaces are stored."""
+    return as_text(column).str.normalize("NFKC").str.to_lowercase()
+
+
 def _class_names(column: pl.Series) -> pl.Series:
-    names = as_text(column).str.normalize("NFKC").str.to_lowercase()
-    return names.replace([str(code) for code in _NO_DATA], None)
+    return as_labels(column).replace([str(code) for code in _NO_DATA], None)
 
 
 def _is_words(column: pl.Series) -> bool:

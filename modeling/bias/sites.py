@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from idtrail.errors import InputError, TooFewRecordsError
-from idtrail.modeling.bias.covariates import Covariates
+from idtrail.modeling.bias.covariates import Covariates, as_labels
 from idtrail.modeling.bias.days import as_days
 from idtrail.modeling.bias.places import Flags, Floats, Ints, Places, locate
 from idtrail.modeling.bias.spec import MapSpec
@@ -85,12 +85,11 @@ def read_response(table: pl.DataFrame, name: str, species: str | None = None) ->
     """Each row's chance of being a presence, NaN where empty."""
     column = require_column(table, name, "the response")
     if species is not None:
-        names = as_text(column).str.to_lowercase()
-        is_species = names == species.strip().lower()
+        is_species = as_labels(column) == as_labels(pl.Series([species]))
         if not is_species.any():
             common = ", ".join(as_text(column).drop_nulls().alias("name").value_counts(sort=True)["name"].head(5))
             raise TooFewRecordsError(f'No row of column "{column.name}" is "{species}". Its commonest are: {common}.')
-        return is_species.cast(pl.Float64).to_numpy() * ~_is_absent(table)
+        return (is_species.cast(pl.Float64) * pl.Series(~_is_absent(table))).to_numpy()
     if column.dtype == pl.String and not as_text(column).cast(pl.Float64, strict=False).count():
         try:
             return np.where(as_text(column).is_null().to_numpy(), np.nan, as_flags(column).to_numpy())

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from idtrail.errors import InputError
+from idtrail.modeling.bias.covariates import as_labels
 from idtrail.modeling.bias.days import as_times
 from idtrail.modeling.bias.places import Flags, Ints, Places, locate
 from idtrail.modeling.bias.spacing import spaced
@@ -68,7 +69,7 @@ def thin_places(places: Places, km: float, seed: int, group: Ints | None = None,
 
 def group_codes(table: pl.DataFrame, groups: str | Sequence[str]) -> Ints:
     """A number for each combination of values, in any letter case. An empty value is a group of its own."""
-    found = (as_text(require_column(table, name, "a group")).str.to_lowercase() for name in as_names(groups))
+    found = (as_labels(require_column(table, name, "a group")) for name in as_names(groups))
     columns = {str(at): column for at, column in enumerate(found)}
     if not columns:
         return np.zeros(table.height, dtype=np.int64)

@@ -222,7 +222,9 @@ def test_doubts_about_one_species_are_no_target_group(world):
 
 
 def test_a_record_of_absence_is_no_presence():
-    table = pl.DataFrame({"lon": range(6), "lat": 0, "z": range(6), "name": ["Loxia"] * 4 + ["Parus"] * 2})
+    table = pl.DataFrame(
+        {"lon": range(6), "lat": 0, "z": range(6), "name": ["Loxia", "\uff2coxia", "Loxia", "Loxia"] + ["Parus"] * 2}
+    )
     table = table.with_columns(occurrenceStatus=pl.Series(["PRESENT", None, "ABSENT", "absent", "PRESENT", "PRESENT"]))
     spec, covariates = replace(RECORDS, covariates="z"), find_covariates([table], "z", ())
     sites, left_out = read_sites(table, spec, covariates)

@@ -132,6 +132,6 @@ def test_a_fine_grid_far_from_the_origin_keeps_every_cell_at_its_own_spacing(met
     assert thin(grid, km=metres / 1000).all()
 
 
-def test_a_group_is_the_same_in_any_letter_case():
-    points = pl.DataFrame({"lon": 1.0, "lat": 1.0, "species": ["Loxia", "LOXIA ", "Parus"]})
+def test_a_group_is_the_same_however_its_name_is_typed():
+    points = pl.DataFrame({"lon": 1.0, "lat": 1.0, "species": ["Loxia sp", "LOXIA\u00a0sp ", "Parus"]})
     assert thin(points, km=1, groups="species").sum() == 2
