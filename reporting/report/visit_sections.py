@@ -64,6 +64,7 @@ def visit_tables(db: Database) -> dict[str, pl.DataFrame]:
         "map_scores": f"from map_scores where {_PUBLIC} order by state",
         "bias_maps": f"from bias_maps where variant = 'target_group' and {_PUBLIC} order by state, latitude, longitude",
         "unvisited": """select study, region, left_out, count(*) from visit_records
+            anti join (from verifications where is_sensitive) using (record_id)
             where left_out is not null group by all""",
     }
     return {name: rows(db, sql) for name, sql in queries.items()}

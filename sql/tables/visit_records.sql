@@ -1,5 +1,15 @@
 with members as (
     select study, record_id, standing_state, is_certain from study_members semi join site_rules using (study)
+    union all
+    -- First reported as something else or coarser, it has been named as a state since, and nothing settled rules that out.
+    from (
+        select shown.study, record_id, shown.label, false
+        from linked
+        join (from study_taxa semi join site_rules using (study) where is_inside) as shown on shown.taxon_id = shown_id
+        left join study_taxa as settled on settled.study = shown.study and settled.taxon_id = coalesce(verdict_id, accepted_id)
+        where coalesce(verdict_id, accepted_id) is null or settled.label = 'coarser'
+    )
+    anti join study_members using (study, record_id)
 ),
 
 in_group as (

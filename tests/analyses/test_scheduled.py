@@ -4,11 +4,17 @@ import shutil
 
 import polars as pl
 import pytest
+import rasterio
+from msgspec.structs import replace
 
 import idtrail
+from idtrail.digest import digest
 from idtrail.errors import FitError
 from idtrail.sandbox import World, serve
+from idtrail.steps.analyses import JOBS
 from idtrail.steps.analyses.bias import BiasJob
+from idtrail.steps.analyses.job import ERASED
+from idtrail.steps.analyses.triggers import is_due, settings_digest
 from idtrail.workers import Workers
 from support.traces import traces
 from support.workspaces import command, configure, countries, refresh, rows, settings_for, value
@@ -64,6 +70,61 @@ def test_a_second_run_fits_nothing_and_a_verdict_reaches_every_fit(centre, tmp_p
     idtrail.import_files(verdicts, folder, import_as="verdicts")
     assert refit(folder) == {"misclassification": "unchanged", "occupancy": "fitted", "bias": "fitted"}
     assert value(folder, occupied, ALBUS, site) == 1
+
+
+def due(folder, analysis):
+    """Why it would be fitted now, if it would."""
+    workspace = idtrail.Workspace.open(folder)
+    idtrail.publish(workspace)
+    job, description = JOBS[analysis].plan(workspace, "study", "DK")
+    last = workspace.manifest().last_attempt(("study", "DK", analysis))
+    settings = settings_digest(workspace.settings, "study", "DK", analysis, description)
+    verdict, reason = is_due(workspace, last, replace(last, fingerprint=digest(description), settings=settings), job)
+    return verdict and reason
+
+
+def test_a_few_changed_records_hide_no_other_reason_to_refit(centre):
+    folder, world, services = centre
+    patient = "[operations]\nrefit_verification_share = 1\nrefit_record_share = 1\n"
+    set_up(folder, services, more=patient)
+    fitted = "from visit_records join verifications using (record_id) where left_out is null"
+    before = value(folder, f"select count(*) {fitted}")
+    for _ in range(5):
+        world.add_observation()
+    refresh(folder)
+    assert value(folder, f"select count(*) {fitted}") > before
+    assert (due(folder, "occupancy"), due(folder, "bias")) == (False, False)
+
+    assert "settings" in due(set_up(folder, services, STUDY.replace("400", "300"), patient), "bias")
+
+    other = value(folder, f"select min(shown_name) {fitted} and shown_name like '% %' and state is null")
+    set_up(folder, services, more=f'{patient}[privacy]\nsensitive = ["{other}"]\n')
+    assert (due(folder, "occupancy"), due(folder, "bias")) == (ERASED, ERASED)
+
+    set_up(folder, services, more=patient)
+    with rasterio.open(folder / "rain.tif", "r+") as raster:
+        raster.write(raster.read() + 1)
+    assert due(folder, "occupancy") == "its covariates changed"
+
+
+def test_a_refuted_record_loses_its_chances_before_they_are_fitted_again(centre, tmp_path):
+    folder, *_ = centre
+
+    def doubtful():
+        return BiasJob.plan(idtrail.Workspace.open(folder), "study", "DK")[0].chances["record_id"]
+
+    record_id = doubtful()[0]
+    (verdicts := tmp_path / "verdicts.csv").write_text(f"record_id,verdict\n{record_id},other\n")
+    idtrail.import_files(verdicts, folder, import_as="verdicts")
+    assert record_id not in doubtful()
+
+
+def test_a_study_without_a_grid_is_scored_and_reported_with_no_maps(centre):
+    folder, _, services = centre
+    set_up(folder, services, STUDY.replace("400", "0"))
+    assert refit(folder) == {"misclassification": "fitted", "occupancy": "unchanged", "bias": "fitted"}
+    assert rows(folder, "select count(*), (select count(auc) > 0 from map_scores) from bias_maps") == [(0, True)]
+    assert "How well each map ranks" in idtrail.report(folder).read_text(encoding="utf-8")
 
 
 def test_the_maps_follow_the_world_and_count_records_by_their_chances(centre):
@@ -147,6 +208,30 @@ def test_a_sensitive_state_is_fitted_and_leaves_no_mark_on_what_goes_outside(cen
     accounted = """select visits + visits_with_nothing_else + visits_to_rare_sites + visits_without_covariates
         from occupancy where state = ?"""
     assert value(folder, accounted, ALBUS) == value(folder, public_visits) < value(folder, accounted, FUSCUS)
+
+
+def test_a_detection_that_turns_out_to_be_sensitive_is_withheld_before_the_refit(centre, tmp_path):
+    folder, _, services = centre
+    [(record_id, *place)] = rows(
+        folder,
+        """select record_id, site, season from visit_records join occupancy_sites using (state, site, season)
+        where state = ? and detections = 1 qualify count(*) over (partition by site, season) = 1 order by 1 limit 1""",
+        ALBUS,
+    )
+    other = value(
+        folder,
+        "select min(shown_name) from verifications where shown_name like '% %' and shown_name not like 'Simularus%'",
+    )
+    set_up(folder, services, more=f'[privacy]\nsensitive = ["{other}"]\n')
+
+    def states_shown():
+        idtrail.export("occupancy_sites", out := tmp_path / "sites.csv", folder)
+        return set(pl.read_csv(out).filter(site=place[0], season=place[1])["state"])
+
+    assert ALBUS in states_shown()
+    (verdicts := tmp_path / "verdicts.csv").write_text(f"record_id,verdict\n{record_id},{other}\n")
+    idtrail.import_files(verdicts, folder, import_as="verdicts")
+    assert states_shown() == {FUSCUS}
 
 
 def test_a_pin_is_rebuilt_and_loses_the_sites_of_obscured_and_erased_records(centre):

@@ -11,8 +11,9 @@ import idtrail
 from idtrail.database import packaged_sql
 from idtrail.errors import InputError, SettingsError
 from idtrail.ingest.geography.grids import points_within
+from idtrail.steps.analyses.occupancy import OccupancyJob
 from idtrail.steps.analyses.places import squares_around
-from support.records import every_taxon, ident, observation, occurrence, write_dwca
+from support.records import every_taxon, ident, observation, occurrence, taxon, write_dwca
 from support.workspaces import configure, rows
 
 A, C, TERN = "Larus argentatus", "Larus canus", "Sterna hirundo"
@@ -68,6 +69,32 @@ def test_a_visit_is_coded_by_how_its_record_now_stands(workspace, import_records
     # Effort leaves out the state itself, or it would foretell the detection.
     assert np.exp(table["effort"]).round().to_list() == [1 + (code == 0 and day != 12) for day, code in coded.items()]
     assert dict(idtrail.detection_histories(C, workspace)[0].select("day", "detected").iter_rows())[3 + 1] == 2
+
+
+def test_a_record_that_is_named_as_a_state_only_later_is_an_uncertain_detection(workspace, import_records, tmp_path):
+    configure(workspace, SETTINGS)
+    import_records(
+        every_taxon() | {"place_ids": []},
+        *with_a_tern(1, ident("Larus", current=False), ident(A)),
+        *with_a_tern(2, ident("Larus fuscus", current=False), ident(A)),
+        *with_a_tern(3, ident("Aves"), ident(A, 2), community="Aves", taxon=taxon(A)),
+        *with_a_tern(4, ident("Larus", current=False), ident(A)),
+        *with_a_tern(5, ident("Larus", current=False), ident(A), ident(A, 2), community=A),
+    )
+    (verdicts := tmp_path / "verdicts.csv").write_text(f"record_id,verdict\ninat:4,{TERN}\n")
+    idtrail.import_files(verdicts, workspace, import_as="verdicts")
+    assert idtrail.detection_histories(A, workspace)[0]["detected"].to_list() == [1, 1, 1, 0, 2]
+
+
+def test_no_count_tells_of_a_regions_sensitive_records(workspace, import_records):
+    configure(workspace, SETTINGS + f'[privacy]\nsensitive = ["{TERN}"]\n')
+    vague = observation(2, ident(TERN), public_positional_accuracy=9000)
+    captive = observation(3, ident(C), captive=True)
+    import_records(every_taxon() | {"place_ids": []}, *with_a_tern(1, ident(A)), vague, captive)
+    job, _ = OccupancyJob.plan(idtrail.Workspace.open(workspace), "s", "here")
+    assert (len(job.records), job.visits.datasets["records"].sum()) == (1, 1)
+    left_out = idtrail.report(workspace).read_text(encoding="utf-8").split("Left out of the visits")[1]
+    assert left_out.split("</table>")[0].count("<tr>") == 1
 
 
 def test_every_record_of_the_group_is_used_or_has_its_reason(workspace, tmp_path):

@@ -15,6 +15,7 @@ from idtrail.settings.studies import MAIN
 from idtrail.steps.analyses.job import Fitted, as_files, digests, stacked
 from idtrail.steps.analyses.places import known_outline, squares_around, with_covariates
 from idtrail.steps.analyses.visits import Visits
+from idtrail.steps.querying import query
 from idtrail.store.fit_folders import read_document, read_table
 from idtrail.store.results import RESULTS
 from idtrail.workspace import Workspace
@@ -22,6 +23,7 @@ from idtrail.workspace import Workspace
 _REFERENCE_POINTS = 10_000
 # With fewer, a map would show little but where those few sites lie.
 FEWEST_PRESENCES = 10
+_VERIFIED = "select record_id from study_records where study = ? and region = ? and verified_state is not null"
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,8 @@ class BiasJob:
         chances = pl.DataFrame(schema=RESULTS[MAIN]["states"])
         if fit := workspace.manifest().good_fits().get((study, region, MAIN)):
             # A record that has been verified since the fit is no longer in doubt.
-            doubtful = visits.records.filter(pl.col("verified").is_null())
+            verified = query(_VERIFIED, workspace, [study, region])
+            doubtful = visits.records.filter(pl.col("verified").is_null()).join(verified, on="record_id", how="anti")
             chances = read_table(workspace.fits / str(fit.fit_id), "states").join(
                 doubtful, on="record_id", how="semi", maintain_order="left"
             )
@@ -76,7 +79,7 @@ class BiasJob:
             chances_from=fit.fit_id if fit else None,
         )
         data = digests(**job._inputs) | {"misclassification": job.chances_from}
-        description = {"data": data, "states": visits.states, "options": options}
+        description = {"data": data, "states": visits.states, "options": options, "grid_cells": settings.grid_cells}
         return job, description | {"engine": modeling.engine_version()}
 
     @classmethod
@@ -92,7 +95,7 @@ class BiasJob:
 
     def outside_news(self, folder: Path) -> str | None:
         is_same = read_document(folder, "inputs")["data"]["misclassification"] == self.chances_from
-        return None if is_same else "the misclassification fit changed"
+        return self.visits.news(folder) if is_same else "the misclassification fit changed"
 
     def __call__(self) -> Fitted:
         started, covariates = process_time(), self.visits.covariates

@@ -13,6 +13,10 @@ from idtrail.settings.studies import Analysis
 from idtrail.store.results import RESULTS
 from idtrail.workspace import Workspace
 
+# Reasons go outside, so a record that has become sensitive is given this one too.
+ERASED = "records or points were erased from its fit"
+_DIGESTED_ROWS = 100_000
+
 
 @dataclass(frozen=True)
 class Fitted:
@@ -43,11 +47,18 @@ class Job(Protocol):
         """A second try for a fit that may not be, if there is one."""
 
     def outside_news(self, folder: Path) -> str | None:
-        """A reason to refit that lies in what it takes from other fits. Empty if that changed too little to be one."""
+        """A reason to refit that its records do not show. Empty if what it borrows changed too little to be one."""
 
 
 def digests(**tables: pl.DataFrame) -> dict[str, str]:
-    return {name: xxhash.xxh3_128_hexdigest(table.write_csv().encode()) for name, table in tables.items()}
+    return {name: _digest(table) for name, table in tables.items()}
+
+
+def _digest(table: pl.DataFrame) -> str:
+    hasher = xxhash.xxh3_128(table.clear().write_csv().encode())
+    for rows in table.iter_slices(_DIGESTED_ROWS):
+        hasher.update(rows.write_csv(include_header=False).encode())
+    return hasher.hexdigest()
 
 
 def stacked(analysis: Analysis, parts: Iterable[Mapping[str, pl.DataFrame]]) -> dict[str, pl.DataFrame]:

@@ -49,8 +49,8 @@ class OccupancyJob:
     def safer(self) -> None:
         """Each state has had its own second try."""
 
-    def outside_news(self, folder: Path) -> None:
-        return None
+    def outside_news(self, folder: Path) -> str | None:
+        return self.visits.news(folder)
 
     def __call__(self) -> Fitted:
         compile_seconds = occupancy.compile_occupancy()

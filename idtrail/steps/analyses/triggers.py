@@ -9,7 +9,7 @@ from idtrail.digest import digest
 from idtrail.modeling.spec import COARSER
 from idtrail.settings import Settings
 from idtrail.settings.studies import MAIN, Analysis
-from idtrail.steps.analyses.job import Job
+from idtrail.steps.analyses.job import ERASED, Job
 from idtrail.store.fit_folders import REDACTED, read_table
 from idtrail.store.manifest import Attempt
 from idtrail.workspace import Workspace
@@ -49,25 +49,26 @@ def is_due(workspace: Workspace, last: Attempt | None, now: Attempt, job: Job) -
         return False, ""
 
     if ((folder := workspace.fits / last.fit_id) / REDACTED).exists():
-        return True, "records or points were erased from its fit"
+        return True, ERASED
 
     rules = workspace.settings.operations
-    before = job.records if is_same else read_table(folder, "records")
-    if verdicts := changed_verdicts(before, job.records):
+    # With the same fingerprint there is nothing to compare, and a target group may have millions of records.
+    before, after = (job.records.clear(),) * 2 if is_same else (read_table(folder, "records"), job.records)
+    if verdicts := changed_verdicts(before, after):
         return True, f"experts' verdicts changed on {verdicts:,} of its records"
     shortfalls = []
     for what, count, share in (
-        ("verifications", changed_verifications(before, job.records), rules.refit_verification_share),
-        ("records", changed_records(before, job.records), rules.refit_record_share),
+        ("verifications", changed_verifications(before, after), rules.refit_verification_share),
+        ("records", changed_records(before, after), rules.refit_record_share),
     ):
         if count >= (needed := max(math.ceil(share * len(job.records)), 1)):
             return True, f"{count:,} of its {what} changed"
         if count:
             shortfalls.append(f"{count:,} of its {what} changed, and {needed:,} call for a refit")
-    if not is_same and not shortfalls:
-        return True, "its grid changed"
     if news := job.outside_news(folder):
         return True, news
+    if not is_same and not shortfalls:
+        return True, "its grid changed"
     # However old a fit is, the same inputs would only give it again.
     if is_same and news is None:
         return False, ""

@@ -1,13 +1,14 @@
 """A region's visits, inferred from the records of a study's target group."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Self
 
 import polars as pl
 
+from idtrail.steps.analyses.job import ERASED
 from idtrail.steps.analyses.places import with_covariates
 from idtrail.steps.querying import query
 from idtrail.store.fit_folders import read_document, read_table
@@ -36,18 +37,26 @@ class Visits:
     # Whether each state is on the sensitive list.
     states: dict[str, bool]
     datasets: pl.DataFrame
+    # The ids of the region's sensitive records. They are among `records` only if a state is sensitive.
+    sensitive_ids: pl.Series = field(default_factory=lambda: pl.Series(dtype=pl.String))
 
     @classmethod
     def of(cls, workspace: Workspace, name: str, region: str) -> Self:
         study = workspace.settings.studies[name]
         records = query(_RECORDS, workspace, [name, region, study.sites.months[0]])
-        sites = records.select("site", "longitude", "latitude").unique().sort("site")
         sensitive = query("select name from sensitive_names", workspace)["name"]
+        states = {state: state in sensitive for state in sorted(study.states)}
+        sensitive_ids = records["record_id"].filter(records["is_sensitive"])
+        if not any(states.values()):
+            # A fit's counts and reasons go outside, and would tell how many of them a small region holds.
+            records = records.filter(~pl.col("is_sensitive"))
+        sites = records.select("site", "longitude", "latitude").unique().sort("site")
         return cls(
             records.drop("longitude", "latitude", "dataset_key"),
             with_covariates(workspace, name, sites, is_exact=False) if len(sites) else sites,
-            {state: state in sensitive for state in sorted(study.states)},
+            states,
             records.group_by("dataset_key").len("records").sort("dataset_key").with_columns(borrowed_records=None),
+            sensitive_ids,
         )
 
     @classmethod
@@ -63,6 +72,16 @@ class Visits:
     def tables(self) -> dict[str, pl.DataFrame]:
         """What a fit's folder keeps, for it to be made again."""
         return {"records": self.records, "places": self.sites}
+
+    def news(self, folder: Path) -> str | None:
+        """A reason to refit that no count of changed records would give."""
+        if len(self.sensitive_ids):
+            public = read_table(folder, "records").filter(~pl.col("is_sensitive"))
+            if public["record_id"].is_in(self.sensitive_ids.implode()).any():
+                return ERASED
+        before = read_table(folder, "places").join(self.sites, on="site", how="semi", maintain_order="left")
+        now = self.sites.join(before, on="site", how="semi", maintain_order="left")
+        return None if before.equals(now) else "its covariates changed"
 
     def by_state(self) -> Iterator[tuple[str, pl.DataFrame, pl.DataFrame]]:
         """Each state, with the records and the visits that its model may use.
