@@ -38,7 +38,7 @@ def widened(model: Model, values: Floats, coefficients: Coefficients) -> Floats:
 
     # The last state is the reference. Coefficients are in the order of state and then term.
     def by_term(of_states: Floats) -> Floats:
-        return (of_states[:-1, None] * x).reshape(-1, sites)
+        return np.asarray(of_states[:-1, None] * x).reshape(-1, sites)
 
     size, expected = (states - 1) * terms, np.bincount(site, count * found.sum(axis=0)) * shares
     information = _PRIOR_PRECISION * np.eye(size) - by_term(expected) @ by_term(shares).T
@@ -51,7 +51,7 @@ def widened(model: Model, values: Floats, coefficients: Coefficients) -> Floats:
     excess, directions = np.linalg.eigh(influence @ influence.T * sites / (sites - terms) - root.T @ fitted @ root)
     noise = np.random.default_rng(model.spec.seed).normal(size=(len(values), size))
     noise = (noise - noise.mean(axis=0)) @ np.linalg.solve(root.T, directions * np.sqrt(excess.clip(0))).T
-    places = model.unpack(np.arange(values.shape[1]))["ecology"][: states - 1]
+    places = model.unpack(np.arange(values.shape[1], dtype=np.float64))["ecology"][: states - 1].astype(np.int64)
     values = values.copy()
     values[:, places] += model.designs["ecology"].in_own_units(noise.reshape(-1, states - 1, terms))
     return values
