@@ -153,7 +153,8 @@ def _try(attempt: Attempt, job: Job, workers: Workers, seconds: float) -> tuple[
     """A time-out or a lost worker is raised: safer sampling would not help, and the region simply stays due."""
     if job.records.is_empty():
         table = "study_records" if attempt.analysis == MAIN else "visit_records"
-        return replace(attempt, problem=f"It has no records to fit. The table {table} says why."), None
+        hint = " If it is empty, no stored record is of the target_group." * (attempt.analysis != MAIN)
+        return replace(attempt, problem=f"It has no records to fit. The table {table} says why.{hint}"), None
     try:
         fitted = workers.call(job, seconds)
     except TooFewRecordsError as error:

@@ -117,6 +117,9 @@ def _row(
         for each in latest
         if each.status == "failed" or (each.status == "too few records" and (study, region, each.analysis) in good)
     ]
+    if "occupancy" in analyses and (occupancy := good.get((study, region, "occupancy"))):
+        failure = _summary(workspace, occupancy)["failure"]
+        setbacks += [f"Occupancy has no estimate of {failure}"] if failure else []
     stale_reason = why_stale(notes, MAIN) if fit else None
     setback = notes.pull_problem or " ".join(setbacks)
     problem = setback or (run and run.problem) or _neglect(notes, now, workspace.settings.operations.overdue_hours)
@@ -155,7 +158,11 @@ def _neglect(notes: RegionNotes, now: datetime, overdue_hours: float) -> str | N
     return None
 
 
+def _summary(workspace: Workspace, fit: Attempt) -> Any:
+    return msgspec.json.decode((workspace.fits / str(fit.fit_id) / "summary.json").read_bytes())
+
+
 def _figures(workspace: Workspace, fit: Attempt) -> dict[str, Any]:
-    summary = msgspec.json.decode((workspace.fits / str(fit.fit_id) / "summary.json").read_bytes())
+    summary = _summary(workspace, fit)
     names = "records verified_records wrong_reports method min_ess max_rhat pareto_k divergences log_loss_gain"
     return {"fit_id": fit.fit_id, "fitted_at": fit.made_at} | {name: summary[name] for name in names.split()}

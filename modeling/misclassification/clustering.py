@@ -23,7 +23,10 @@ _PRIOR_PRECISION = 0.25
 def widened(model: Model, values: Floats, coefficients: Coefficients) -> Floats:
     """The posterior's `values` with the same means. They are untouched with the paper's priors, or no clusters."""
     records = model.records
-    rows = np.flatnonzero(records.is_own & (records.count > 0))
+    # Records that lack a covariate share its mean, and no site.
+    rows = np.flatnonzero(records.is_own & (records.count > 0) & ~model.incomplete)
+    if not len(rows):
+        return values
     x, site = distinct_columns(model.x[:, rows])
     count, states, (terms, sites) = records.count[rows], len(records.estimable_states), x.shape
     if model.spec.priors == "paper" or states < 2 or not _SITES_A_TERM * terms <= sites < count.sum():

@@ -15,7 +15,8 @@ with members as (
 in_group as (
     select study, record_id from db.verifications join target_taxa on name = shown_name
     union
-    select study, record_id from members
+    -- Where no taxon lies in the group, its name is a slip, and the states' own records must not pass for the effort.
+    select study, record_id from members semi join target_taxa using (study)
 ),
 
 not_wild as (

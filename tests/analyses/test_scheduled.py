@@ -1,5 +1,6 @@
 """Occupancy and sampling bias as a study's scheduled fits, on a simulated world."""
 
+import itertools
 import shutil
 
 import polars as pl
@@ -14,6 +15,7 @@ from idtrail.sandbox import World, serve
 from idtrail.steps.analyses import JOBS
 from idtrail.steps.analyses.bias import BiasJob
 from idtrail.steps.analyses.job import ERASED
+from idtrail.steps.analyses.occupancy import OccupancyJob
 from idtrail.steps.analyses.triggers import is_due, settings_digest
 from idtrail.workers import Workers
 from support.traces import traces
@@ -180,6 +182,24 @@ def test_a_failure_leaves_the_last_fit_marked_stale_and_stops_no_other(centre, m
     assert value(folder, "select count(*) from bias_maps") > 0
     status = command("status", "-w", folder)
     assert (status.exit_code, "Bias: The refit failed. The trees fell." in status.stdout) == (1, True)
+
+
+def test_a_state_that_does_not_converge_holds_back_no_other_and_shows_in_the_status(centre, monkeypatch):
+    folder, *_ = centre
+    fit, calls = OccupancyJob._fit, itertools.count()
+
+    def first_fails(self, histories):
+        if not next(calls):
+            raise FitError("The chains disagree.")
+        return fit(self, histories)
+
+    monkeypatch.setattr(OccupancyJob, "_fit", first_fails)
+    monkeypatch.setattr(Workers, "call", lambda self, job, seconds: job())
+    assert refit(folder, force=True)["occupancy"] == "fitted"
+    estimates = rows(folder, "select state, mean is null, problem from occupancy order by 1")
+    assert estimates == [(ALBUS, True, "The chains disagree."), (FUSCUS, False, None)]
+    [status] = idtrail.read_status(folder)
+    assert (status.is_ok, status.problem) == (False, f"Occupancy has no estimate of {ALBUS}: The chains disagree.")
 
 
 def test_another_target_group_waits_for_its_pull(centre):

@@ -149,6 +149,12 @@ def test_an_analysis_that_lacks_what_it_needs_is_refused(workspace, change, mess
         idtrail.Workspace.open(configure(workspace, SETTINGS.replace(*change))).settings  # noqa: B018
 
 
+def test_a_target_group_that_holds_no_stored_taxon_gives_no_visits(workspace, import_records):
+    configure(workspace, SETTINGS.replace("Aves", "Avez"))
+    import_records(every_taxon(), *with_a_tern(1, ident(A)))
+    assert "no stored record is of the target_group" in idtrail.refit(workspace)[1].detail
+
+
 def test_histories_of_an_unknown_state_name_the_nearest(workspace, import_records):
     configure(workspace, SETTINGS)
     import_records(observation(1, ident(A)))
