@@ -32,4 +32,4 @@ BATCH_NUMBERS = 30_000
 def expit(logits: Floats) -> Floats:
     """Several times quicker than SciPy's, whose exponential is not vectorised."""
     with np.errstate(over="ignore"):
-        return 1 / (1 + np.exp(-logits))
+        return np.asarray(1 / (1 + np.exp(-logits)))

@@ -94,7 +94,7 @@ def _refit(
     fitted: Estimate = pickle.loads(pickled)
     own_seed = replicate_seed(seed, replicate)
     rng = np.random.default_rng(own_seed)
-    table, truth = resimulate(fitted.model, rng.choice(fitted.values), rng)
+    table, truth = resimulate(fitted.model, fitted.values[rng.integers(len(fitted.values))], rng)
     own = {"seed": own_seed, "three_state": fitted.model.occasions.is_three_state}
     return _score(table, truth, OccupancySpec(**spec | own), interval, check)
 

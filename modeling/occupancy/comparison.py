@@ -27,10 +27,11 @@ def compare_occupancy(fits: Mapping[str, OccupancyFit]) -> pl.DataFrame:
     Pareto smoothing cannot stand in for that. `unsure_sites` counts any others.
     """
     models = [fit.estimate.model for fit in fits.values()]
-    same = [(model.occasions.site, model.occasions.is_three_state) for model in models]
-    if not models or any(
-        not (model.table.equals(models[0].table) and all(map(np.array_equal, its, same[0])))
-        for model, its in zip(models, same, strict=True)
+    if not models or not all(
+        model.table.equals(models[0].table)
+        and np.array_equal(model.occasions.site, models[0].occasions.site)
+        and model.occasions.is_three_state == models[0].occasions.is_three_state
+        for model in models
     ):
         raise InputError("Only fits of the same table, read as the same sites and states, can be compared.")
     results = [leave_one_site_out(fit.estimate) for fit in fits.values()]

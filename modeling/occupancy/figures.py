@@ -41,9 +41,9 @@ def write_coverage(study: OccupancyCalibration, path: Path) -> None:
             number = models.index(model)
             place = [cells.index(cell) + 0.8 * ((number + 0.5) / len(models) - 0.5) for cell in rows["cell"]]
             style = {"fmt": "o", "markersize": 4, "color": f"C{number}"}
-            top.errorbar(rows["coverage"], place, xerr=_coverage_errors(rows), **style)  # type: ignore[arg-type]
-            middle.errorbar(rows["bias"], place, xerr=2 * rows["bias_se"].fill_null(0), **style)  # type: ignore[arg-type]
-            bottom.errorbar(rows["rmse"], place, **style)  # type: ignore[arg-type]
+            top.errorbar(rows["coverage"], place, xerr=_coverage_errors(rows), **style)
+            middle.errorbar(rows["bias"], place, xerr=2 * rows["bias_se"].fill_null(0), **style)
+            bottom.errorbar(rows["rmse"], place, **style)
             process, term = rows["process"][0], rows["term"][0]
             top.set_title(term.replace("_", " ").capitalize() if process == RATE else f"Occupancy: {term}")
         top.set(xlabel=f"Coverage of {study.interval:.0%} intervals", xlim=(-0.03, 1.03))
@@ -75,9 +75,10 @@ def write_curve(study: OccupancyCalibration, along: str, path: Path) -> None:
         top.axhline(study.interval, color="grey", linewidth=0.8)
         middle.axhline(0, color="grey", linewidth=0.8)
         bottom.set_xlabel(_ALONG.get(along, along))
-    grid[0, 0].set(ylabel=f"Coverage of the slope's {study.interval:.0%} interval", ylim=(-0.03, 1.03))
-    grid[1, 0].set_ylabel("Bias of the slope")
+    grid[0, 0].set(ylabel=f"Coverage of {study.interval:.0%} intervals", ylim=(-0.03, 1.03))
+    grid[1, 0].set_ylabel("Bias")
     grid[2, 0].set(ylabel="Width of the interval", ylim=(0, 1.1 * max(scores["width"], default=1)))
+    figure.supylabel("The slope of occupancy on x")
     _save(figure, models, path)
 
 

@@ -62,7 +62,7 @@ def _describe(model: Model) -> dict[str, Any]:
         "three-state": occasions.is_three_state,
         "multiple-methods": occasions.is_verified.any(),
     }
-    counted = {
+    counted: dict[str, Any] = {
         "occasions": True,
         "detections": occasions.detected > 0,
         "certain_detections": occasions.is_certain,

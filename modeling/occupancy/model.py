@@ -51,7 +51,7 @@ class Model:
         self.uses = {process: rows for process, rows in self.uses.items() if process in spec.formulas and rows.any()}
         self.predictors: dict[str, Predictor] = {}
         self.predictors[OCC], self.x, lacks = build_predictor(
-            spec.formulas[OCC], occasions.site_covariates, 1.0 * self.is_surveyed
+            spec.formulas[OCC], occasions.site_covariates, self.is_surveyed.astype(np.float64)
         )
         self.sites_lacking, lacking, matrices = int(lacks.sum()), np.zeros(len(is_auto), dtype=np.bool_), {}
         for process, rows in self.uses.items():
@@ -120,7 +120,8 @@ class Model:
         self.report = np.vstack([self.predictors[process].report @ pick for process, pick in self.picks.items()])
 
     def _tally(self, matrices: dict[str, Floats], recorder: Ints) -> None:
-        occasions, parts = self.occasions, []
+        occasions = self.occasions
+        parts: list[Sparse] = []
         self.row: dict[str, Ints] = {}
         for process, matrix in matrices.items():
             effect = np.where(recorder == UNKNOWN, UNKNOWN, self.first_recorder + recorder)
@@ -149,7 +150,7 @@ class Model:
     def _logits(self, process: str, matrix: Floats) -> Sparse:
         """What takes the values to the logits of these (term, row) covariates."""
         logits = sparse.csr_array(matrix.T @ self.picks[process])
-        logits.resize(matrix.shape[1], self.size)
+        logits.resize((matrix.shape[1], self.size))
         return logits
 
     def _prior(self, recorder: Ints) -> SimpleNamespace:

@@ -73,7 +73,7 @@ def estimate(model: Model, *, weight: Floats | None = None, force_nuts: bool = F
 def alternative(model: Model, family: CompiledFamily, largest_sd: float, weight: Floats | None = None) -> Alternative:
     """The density, whose quantities are the reported parameters and then the values."""
     tallies = model.tallies
-    sites, weights = tallies.collapsed(1.0 * model.is_surveyed if weight is None else weight)
+    sites, weights = tallies.collapsed(model.is_surveyed.astype(np.float64) if weight is None else weight)
     blocks = [
         tallies.block(sites[run], weights[run], largest_sd) for run in tallies.runs(sites, largest_sd, _BLOCK_NUMBERS)
     ]

@@ -106,7 +106,7 @@ class Survey:
         )
         for names, holds, wanted in rules:
             for name in names:
-                if not holds(value := getattr(self, name)):  # type: ignore[no-untyped-call]
+                if not holds(value := getattr(self, name)):
                     raise InputError(f"{name} is {value}. It must be {wanted}.")
         # Equal surveys must be equal as jobs too, however their numbers were typed.
         for field in fields(self):

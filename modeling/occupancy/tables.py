@@ -67,9 +67,9 @@ def rate_table(estimate: Estimate, swept: Sweep, interval: float = 0.95) -> pl.D
     if FP in model.picks:
         draws[GAP] = values[:, model.place(FP, GAP)]
     counted = {"naive_share": occasions.detected > 0, "certain_share": occasions.is_certain}
-    shares = [(occasions.by_site(rows) > 0).sum() / model.is_surveyed.sum() for rows in counted.values()]
+    seen = [(occasions.by_site(rows) > 0).sum() / model.is_surveyed.sum() for rows in counted.values()]
     estimated = pl.DataFrame({"quantity": list(draws)} | _statistics(np.array(list(draws.values())).T, interval))
-    return pl.concat([pl.DataFrame({"quantity": list(counted), "mean": shares}), estimated], how="diagonal")
+    return pl.concat([pl.DataFrame({"quantity": list(counted), "mean": seen}), estimated], how="diagonal")
 
 
 def site_table(estimate: Estimate, swept: Sweep) -> pl.DataFrame:

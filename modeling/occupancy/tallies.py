@@ -85,7 +85,7 @@ class Tallies:
         # Each pair's rows have had their trials counted, so they are among these.
         rows, pairs = np.unique(used[used < 2 * size] % size), np.unique(used[used >= 2 * size] - 2 * size)
         terms = np.concatenate([rows, size + rows, 2 * size + pairs])
-        half = int(_half_nodes(self.occasions[sites].max(), largest_sd))
+        half = int(_half_nodes(self.occasions[sites], largest_sd).max())
         nodes = np.arange(-half, half + 1) * _REACH / max(half, 1)
         return Block(
             occupancy=self.occupancy[sites],
@@ -93,7 +93,7 @@ class Tallies:
             pairs=_only_columns(self.pairs[pairs], rows),
             if_empty=_only_columns(if_empty, terms),
             if_occupied=_only_columns(if_occupied, terms),
-            log_can_be_empty=_IMPOSSIBLE * self.is_certain[sites],
+            log_can_be_empty=np.where(self.is_certain[sites], _IMPOSSIBLE, 0.0),
             weight=weight,
             nodes=nodes,
             log_node_weights=-(nodes**2) / 2 - np.log(np.exp(-(nodes**2) / 2).sum()),
