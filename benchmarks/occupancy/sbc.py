@@ -28,6 +28,8 @@ DESIGNS = {
     "unverified": ({"frac_verified": 0}, {"det": "x", "fp": "x"}),
 }
 RANKS, BINS, STARTS = 99, 10, 30
+# Missed modes are sought only without verification.
+COUNTS = ("fits", "importance", "unconverged", "missed")
 
 
 def main(replicates, *designs):
@@ -35,9 +37,6 @@ def main(replicates, *designs):
     for design in designs or DESIGNS:
         counts, p = check(design, int(replicates))
         print("|", " | ".join(map(str, (design, *(counts[name] for name in COUNTS), f"{p:.2f}"))), "|", flush=True)
-
-
-COUNTS = ("fits", "importance", "unconverged", "missed")
 
 
 def check(design, replicates):
