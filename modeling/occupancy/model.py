@@ -150,8 +150,7 @@ class Model:
     def _logits(self, process: str, matrix: Floats) -> Sparse:
         """What takes the values to the logits of these (term, row) covariates."""
         logits = sparse.csr_array(matrix.T @ self.picks[process])
-        logits.resize((matrix.shape[1], self.size))
-        return logits
+        return sparse.csr_array((logits.data, logits.indices, logits.indptr), shape=(matrix.shape[1], self.size))
 
     def _prior(self, recorder: Ints) -> SimpleNamespace:
         means, sds = np.array(list(self.positives.values()), dtype=np.float64).reshape(-1, 2).T
