@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-# The real data sets, which docs/development.md describes.
+# The real data sets, which docs/architecture.md describes.
 DATA = ROOT.parent / "shared" / "data"
 WORK = ROOT / "build" / "benchmarks"
 IDTRAIL = [sys.executable, "-m", "idtrail"]

@@ -6,6 +6,8 @@ import pytest
 from hypothesis import settings
 
 import idtrail
+from benchmarks.reporting import review_queue
+from idtrail.sandbox import World
 from support.records import write_lines
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
@@ -26,6 +28,22 @@ def real_data():
     if not SHARED_DATA.is_dir():
         pytest.skip("../shared/data is not here")
     return SHARED_DATA
+
+
+@pytest.fixture(scope="session")
+def world():
+    return World(sites=1, visits=1)
+
+
+@pytest.fixture(scope="session")
+def fitted_original(world, tmp_path_factory):
+    """The simulated world, imported from both sources and fitted with a covariate."""
+    folder = tmp_path_factory.mktemp("fitted")
+    world.write_rainfall(folder / "rain.tif")
+    review_queue.imported(world, folder, 'covariates = ["rain"]\n[covariates.rain]\nraster = "rain.tif"\n')
+    idtrail.import_files(world.write_dwca(folder / "world.zip"), folder)
+    assert {refit.status for refit in idtrail.refit(folder)} == {"fitted"}
+    return folder
 
 
 @pytest.fixture
