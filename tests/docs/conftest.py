@@ -48,7 +48,7 @@ def in_a_copy(demo, workspace, tmp_path, monkeypatch):
     """A request for any host but this one would end at a proxy that passes nothing on."""
     monkeypatch.chdir(shutil.copytree(demo.folder, workspace, symlinks=True))
     with watched_network(tmp_path) as network:
-        for name, value in network.environment.items():
+        for name, value in (network.environment | dict.fromkeys(("no_proxy", "NO_PROXY"), "127.0.0.1")).items():
             monkeypatch.setenv(name, value)
         yield
     assert network.proxied == []

@@ -59,5 +59,7 @@ def test_the_commands_and_options_in_the_prose_exist(page):
         command, words = main, line.split()
         while isinstance(command, click.Group) and words and not words[0].startswith("-"):
             command = command.commands[words.pop(0)]
-        known = {name for each in command.get_params(click.Context(command)) for name in each.opts + each.secondary_opts}
+        known = {
+            name for each in command.get_params(click.Context(command)) for name in each.opts + each.secondary_opts
+        }
         assert {word for word in words if word.startswith("--")} <= known, line
