@@ -13,11 +13,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import platformdirs
 from filelock import FileLock
 from numba.core import compiler, registry, runtime
 
 from idtrail.errors import FitError
+from idtrail.files import user_cache
 from idtrail.modeling.inference.density import CompiledFamily, Family
 from idtrail.modeling.version import fingerprint
 
@@ -31,8 +31,7 @@ _target = registry.cpu_target
 
 def load_family(family: Family) -> tuple[CompiledFamily, float]:
     """The compiled family, and the seconds spent compiling it or waiting for another process to."""
-    folder = Path(os.environ.get("IDTRAIL_CACHE_DIR") or platformdirs.user_cache_dir("idtrail"))
-    path = folder.absolute() / "models" / f"{family.name}-{_key(family)}.bin"
+    path = user_cache() / "models" / f"{family.name}-{_key(family)}.bin"
     seconds = 0.0
     if not _is_whole(path):
         started = time.perf_counter()

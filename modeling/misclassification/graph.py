@@ -13,6 +13,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from scipy import special
 
+from idtrail.modeling.inference.placeholders import placeholders
 from idtrail.modeling.misclassification.likelihood import PROCESS_AXES, log_likelihood, typical_chances
 from idtrail.modeling.misclassification.transforms import log_gamma, to_coefficients
 
@@ -35,19 +36,19 @@ def build_model() -> Any:
     """The model with placeholder data. `Cells`, `Scores` and `Prior` give the arrays' shapes."""
     with pm.Model(check_bounds=False) as model:
         cells = SimpleNamespace(
-            **_data("float64", x=2, z=2, mistakes=3, admitted=3, evidence=2, tallies=3, scores=3, count=1),
-            **_data(
+            **placeholders("float64", x=2, z=2, mistakes=3, admitted=3, evidence=2, tallies=3, scores=3, count=1),
+            **placeholders(
                 "uint64", observer=2, x_index=1, z_index=1, event=1, evidence_index=1, score_label=1, score_index=1
             ),
         )
-        reference = _data("float64", reference_scores=3, reference_count=1, reference_size=1)
-        reference |= _data("float64", reference_right=2, reference_base=2, reference_slope=2)
-        reference |= _data("uint64", reference_ends=1)
-        prior = _data("float64", sd=1, centring=1, log_scale_sd=1, knee=1, is_relative=1)
-        prior |= _data("int64", scale_index=1, leader=1)
+        reference = placeholders("float64", reference_scores=3, reference_count=1, reference_size=1)
+        reference |= placeholders("float64", reference_right=2, reference_base=2, reference_slope=2)
+        reference |= placeholders("uint64", reference_ends=1)
+        prior = placeholders("float64", sd=1, centring=1, log_scale_sd=1, knee=1, is_relative=1)
+        prior |= placeholders("int64", scale_index=1, leader=1)
         for process, axes in PROCESS_AXES.items():
-            prior |= _data("float64", **{f"{process}_mean": axes, f"{process}_weight": axes + 1})
-            prior |= _data("int64", **{f"{process}_index": axes + 1})
+            prior |= placeholders("float64", **{f"{process}_mean": axes, f"{process}_weight": axes + 1})
+            prior |= placeholders("int64", **{f"{process}_index": axes + 1})
 
         # Effects whose scale is fixed point past the learnt ones, at a log scale of zero.
         log_scale = pt.concatenate([pm.Normal("log_scale", 0, prior["log_scale_sd"]), np.zeros(1)])
@@ -68,7 +69,3 @@ def _gamma_logp(free: Any, knee: Any, is_relative: Any, leader: Any) -> Any:
     value += is_relative * value[leader]
     log_weights = np.log(_STEP * _SHAPES) - _SHAPES - special.gammaln(_SHAPES)
     return pt.log(slope * pt.exp(value[:, None] * _SHAPES + log_weights).sum(axis=1)) - pt.exp(value)
-
-
-def _data(dtype: str, **dimensions: int) -> dict[str, Any]:
-    return {name: pm.Data(name, np.ones((2,) * ndim, dtype=dtype)) for name, ndim in dimensions.items()}

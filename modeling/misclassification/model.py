@@ -31,7 +31,11 @@ from idtrail.modeling.spec import POOLED_MODELS, SCORE, ModelSpec
 FAMILY = Family(
     "misclassification",
     module="idtrail.modeling.misclassification.graph",
-    sources=("idtrail.modeling.misclassification.likelihood", "idtrail.modeling.misclassification.transforms"),
+    sources=(
+        "idtrail.modeling.inference.placeholders",
+        "idtrail.modeling.misclassification.likelihood",
+        "idtrail.modeling.misclassification.transforms",
+    ),
 )
 # Every subset of the classification terms is a model to weigh.
 _MOST_CLASSIFICATION_TERMS = 6

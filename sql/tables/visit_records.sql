@@ -16,7 +16,7 @@ in_group as (
     select study, record_id from db.verifications join target_taxa on name = shown_name
     union
     -- Where no taxon lies in the group, its name is a slip, and the states' own records must not pass for the effort.
-    select study, record_id from members semi join target_taxa using (study)
+    select study, record_id from members semi join (from target_taxa join site_rules using (study) where name != target_group) using (study)
 ),
 
 not_wild as (

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from scipy import stats
 
-from idtrail.cli.occupancy_fit import read_survey
+from idtrail.cli.occupancy.fit import read_survey
 from idtrail.modeling import local_workers
 from idtrail.modeling.occupancy import OccupancyCalibration, OccupancySpec, Survey, calibrate_fit, calibrate_occupancy
 from idtrail.modeling.occupancy.model import Model

@@ -12,7 +12,7 @@ from click.core import ParameterSource
 
 from idtrail.cli.calibrate import study_options, study_workers
 from idtrail.cli.fit import echo_table
-from idtrail.cli.occupancy_fit import TABLE, name_of, out_option, process_options, read_survey, stacked, table_options
+from idtrail.cli.occupancy.fit import TABLE, name_of, out_option, process_options, read_survey, stacked, table_options
 from idtrail.errors import InputError
 from idtrail.modeling import occupancy
 from idtrail.modeling.occupancy import OccupancySpec, Survey

@@ -2,9 +2,9 @@
 
 import click
 
-from idtrail.cli.occupancy_fit import fit
-from idtrail.cli.occupancy_histories import histories
-from idtrail.cli.occupancy_studies import calibrate, curve, simulate
+from idtrail.cli.occupancy.fit import fit
+from idtrail.cli.occupancy.histories import histories
+from idtrail.cli.occupancy.studies import calibrate, curve, simulate
 
 
 @click.group(commands=[simulate, fit, calibrate, curve, histories], context_settings={"show_default": True})

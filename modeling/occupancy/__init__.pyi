@@ -1,0 +1,13 @@
+from .calibration import calibrate_fit as calibrate_fit
+from .calibration import calibrate_occupancy as calibrate_occupancy
+from .comparison import compare_occupancy as compare_occupancy
+from .fitting import compile_occupancy as compile_occupancy
+from .fitting import fit_occupancy as fit_occupancy
+from .priors import gap_prior as gap_prior
+from .priors import prior_check as prior_check
+from .results import OccupancyFit as OccupancyFit
+from .simulator import simulate_occupancy as simulate_occupancy
+from .spec import OccupancySpec as OccupancySpec
+from .spec import Survey as Survey
+from .verdicts import OccupancyCalibration as OccupancyCalibration
+from .wide import from_wide as from_wide
