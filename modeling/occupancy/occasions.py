@@ -16,6 +16,7 @@ from idtrail.modeling.occupancy.spec import (
     FALSE_SEEN,
     FP,
     METHOD,
+    NONE,
     OCC,
     RECORDER,
     SITE,
@@ -27,6 +28,7 @@ from idtrail.modeling.occupancy.spec import (
 _METHODS = dict.fromkeys((AUTO, "automated", "automatic"), False) | dict.fromkeys((VERIFIED, "ver"), True)
 _DETECTIONS = {"0": 0, "1": 1, "2": 2, "false": 0, "true": 1, "no": 0, "yes": 1}
 _MOST_COUNT = 10**9
+_USUAL_SEASONS = ("year", "yr", "season")
 
 
 @dataclass(frozen=True)
@@ -74,10 +76,19 @@ def read_occasions(table: pl.DataFrame, spec: OccupancySpec) -> Occasions:
             "and at most one site effect. Change the model, or remove those columns."
         )
     columns = {column.name: column for formula in formulas.values() for column in _covariates(table, formula)}
+    if COUNT in map(str.lower, columns):
+        raise InputError(
+            f'"{COUNT}" says how many equal occasions a row stands for. To use it as a covariate, rename it.'
+        )
+    kept = detected.is_not_null() & (count > 0)
+    if spec.season is None:
+        _check_one_season(table, site, kept, site_names)
     # The first column gives a table without covariates its height.
     covariates = pl.DataFrame([pl.Series("__site", site), *columns.values()])
+    site_covariates = _site_covariates(covariates, formulas[OCC], site, site_names)
+    # The other formulas may hold a site's covariate too, on whichever row it was given.
+    covariates = covariates.with_columns(site_covariates[name].gather(site) for name in formulas[OCC].columns)
     recorder = find_column(table, RECORDER) if spec.random_recorder else None
-    kept = detected.is_not_null() & (count > 0)
     occasions = Occasions(
         covariates=rows_of(covariates, kept.to_numpy()),
         site=site[kept.to_numpy()],
@@ -90,7 +101,7 @@ def read_occasions(table: pl.DataFrame, spec: OccupancySpec) -> Occasions:
         recorder=None if recorder is None else as_text(recorder).filter(kept),
         is_three_state=is_three_state,
         site_names=site_names,
-        site_covariates=_site_covariates(covariates, formulas[OCC], site, site_names),
+        site_covariates=site_covariates,
         is_kept=kept.to_numpy(),
     )
     _check_enough(occasions)
@@ -116,7 +127,7 @@ def as_detections(column: pl.Series) -> pl.Series:
 def _sites(table: pl.DataFrame, spec: OccupancySpec) -> tuple[Ints, pl.DataFrame]:
     """Each row's site, and the sites' names in order of first appearance."""
     keys = []
-    for name, role in ((spec.site, SITE), (spec.season, "season")):
+    for name, role in ((spec.site, SITE), (spec.season_column, "season")):
         if name is not None:
             column = require_column(table, name, f"each occasion's {role}")
             column = column if column.dtype.is_integer() else as_text(column)
@@ -127,6 +138,18 @@ def _sites(table: pl.DataFrame, spec: OccupancySpec) -> tuple[Ints, pl.DataFrame
     ranks = np.array([key.rank("dense").to_numpy() for key in keys])
     _, first, ranks = np.unique(np.ravel_multi_index(ranks, ranks.max(axis=1) + 1), True, True)
     return np.argsort(np.argsort(first))[ranks], pl.DataFrame(keys)[np.sort(first)]
+
+
+def _check_one_season(table: pl.DataFrame, site: Ints, kept: pl.Series, names: pl.DataFrame) -> None:
+    """Pooled over years, occupancy means "ever occupied", and each year of absence reads as missed detections."""
+    for name in (name for name in table.columns if name.lower() in _USUAL_SEASONS):
+        seasons = pl.DataFrame({SITE: site, "season": as_text(table[name])}).filter(kept).drop_nulls()
+        sites = seasons.unique(maintain_order=True)[SITE]
+        if len(spanning := sites.filter(sites.is_duplicated())):
+            raise InputError(
+                f'Site {names[SITE][spanning[0]]} was surveyed in more than one "{name}". Give --season {name} to let '
+                f"a site's state change between them, or --season {NONE} to hold it the same throughout."
+            )
 
 
 def _is_verified(table: pl.DataFrame) -> pl.Series:

@@ -8,7 +8,7 @@ from idtrail.errors import InputError
 from idtrail.modeling.spec import check_sampling
 
 OCC, DET, FP, VER, CERT = PROCESSES = ("occ", "det", "fp", "ver", "cert")
-# As the formula of `fp`: there are no false positives.
+# As the formula of `fp`: there are no false positives. As the season: the whole table is one.
 NONE = "none"
 
 AUTO, VERIFIED = "auto", "verified"
@@ -32,7 +32,8 @@ class OccupancySpec:
     `+ (1 | site)` in that formula.
 
     The gap, by which the logit of detection exceeds that of a false positive, has a normal prior cut off at zero.
-    A site counts as a new one in each value of the column `season`.
+    A site counts as a new one in each value of the column `season`. A table whose sites span several years needs
+    that column, or "none" to hold each site's state the same throughout.
     """
 
     occ: str = "1"
@@ -67,6 +68,10 @@ class OccupancySpec:
         """By process, without R's leading tilde, and without `fp` if there are no false positives."""
         texts = {process: getattr(self, process).strip().removeprefix("~").strip() or "1" for process in PROCESSES}
         return {process: text for process, text in texts.items() if (process, text.lower()) != (FP, NONE)}
+
+    @property
+    def season_column(self) -> str | None:
+        return None if self.season is None or self.season.lower() == NONE else self.season
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,6 +11,7 @@ from idtrail.modeling.formula import parse_formula
 from idtrail.modeling.occupancy.occasions import as_covariate, as_detections
 from idtrail.modeling.occupancy.spec import (
     AUTO,
+    COUNT,
     DETECTED,
     FALSE_SEEN,
     METHOD,
@@ -57,17 +58,21 @@ def from_wide(
         if group.keys() == results[AUTO].keys() or stem in (TRUE_SEEN, FALSE_SEEN)
     }
     fixed = table.drop(name for group in (*results.values(), *varying.values()) for name in group.values())
-    if clash := {METHOD, DETECTED, OCCASION, *varying} & {name.lower() for name in fixed.columns}:
+    if clash := {METHOD, DETECTED, OCCASION, COUNT, *varying} & {name.lower() for name in fixed.columns}:
         raise InputError(
             f'A wide table cannot have a column "{min(clash)}", as its long form needs that name. Rename it.'
         )
     if find_column(table, spec.site) is None and spec.site == SITE:
         fixed = fixed.with_columns(pl.int_range(1, table.height + 1, eager=True).alias(SITE))
-    keys = [as_text(require_column(fixed, name, "naming the sites")) for name in (spec.site, spec.season) if name]
+    keys = [
+        as_text(require_column(fixed, name, "naming the sites"))
+        for name in (spec.site, spec.season_column)
+        if name is not None
+    ]
     refuse_values(
         keys[0],
         pl.DataFrame(dict(zip("ab", keys, strict=False))).is_duplicated() & keys[0].is_not_null(),
-        "A wide table has one row a site. If sites were surveyed in several seasons, name that column as the season.",
+        "A wide table has one row a site. If sites were surveyed in several seasons, name that column with --season.",
     )
 
     def covariate(stem: str, name: str) -> pl.Series:

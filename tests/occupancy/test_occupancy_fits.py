@@ -240,9 +240,9 @@ def test_what_is_missing_is_counted_and_an_unvisited_site_is_only_predicted(stru
 
 
 def test_seasons_that_were_not_named_are_noticed(structured):
-    table = pl.concat(structured[0].head(400).with_columns(year=year) for year in (2020, 2021))
+    table = pl.concat(structured[0].head(400).with_columns(campaign=year) for year in (2020, 2021))
     assert fit(table).summary["warnings"][0].startswith("400 rows have the site, method and occasion of another")
-    assert not any("of another" in warning for warning in fit(table, season="year").summary["warnings"])
+    assert not any("of another" in warning for warning in fit(table, season="campaign").summary["warnings"])
 
 
 def test_the_check_and_the_comparison_both_reject_a_constant_rate(structured, fitted):

@@ -26,6 +26,8 @@ NOT_CHECKED = [None] * 5
         ({"count": [1, 1, 1, -1, 1, 1]}, {}, "whole numbers"),
         ({"count": [1, 1, 1, None, 1, 1]}, {}, "is empty in data row 4"),
         ({"count": [4, 0, 0, 0, 2, 1]}, {}, "as if it counted animals"),
+        ({"count": [1, 1, 2, 2, 3, 3]}, {"det": "Count"}, "To use it as a covariate, rename it"),
+        ({"Year": [2020, 2020, 2020, 2021, 2021, 2021]}, {}, "Site b .* --season Year"),
         ({"x": [1, 1, 2, 5, 3, 3]}, {"occ": "x"}, "varies within site b"),
         ({"x": [*"1122", "oak", "3"]}, {"det": "x"}, r'"oak" in data row 5.*C\(x\)'),
         ({}, {"fp": "w"}, 'no column "w"'),
@@ -56,6 +58,22 @@ def test_a_faulty_table_is_refused_with_its_cause(columns, options, message):
 def test_a_table_with_nothing_to_learn_from_is_too_few(table):
     with pytest.raises(TooFewRecordsError):
         Model(table, OccupancySpec())
+
+
+def test_years_are_split_or_pooled_only_when_asked():
+    years = pl.concat(LONG.with_columns(year=year) for year in (2020, 2021))
+    sites = [Model(years, OccupancySpec(season=season)).occasions.site_names.height for season in ("year", "None")]
+    assert sites == [6, 3]
+    # Each site has results from one year alone.
+    once = years.with_columns(pl.when((pl.col("site") == "a") == (pl.col("year") == 2020)).then("detected"))
+    assert Model(once, OccupancySpec()).occasions.by_site().tolist() == [2, 2, 2]
+
+
+def test_a_sites_covariate_that_is_given_once_serves_every_formula():
+    once = LONG.with_columns(x=pl.Series([1, None, None, 2, 3, None]))
+    full, sparse = (Model(table, OccupancySpec(occ="x", fp="x")) for table in (LONG, once))
+    assert sparse.occasions_lacking == 0
+    np.testing.assert_array_equal(sparse.tallies.design.toarray(), full.tallies.design.toarray())
 
 
 def test_spellings_do_not_change_what_is_read():
@@ -104,6 +122,7 @@ def test_a_wide_table_becomes_the_long_one():
         ({"site": [1, 1], "y1": [0, 1], "y2": [0, 1]}, "one row a site"),
         ({"visit1": [0, 1], "visit2": [0, 1]}, "name the stem"),
         ({"y1": [0, 1], "auto1": [0, 1]}, "auto or y"),
+        ({"y1": [0, 1], "y2": [0, 1], "Count": [3, 5]}, 'cannot have a column "count"'),
         ({"y1": [0, 1], "y01": [0, 1]}, "same occasion"),
         ({"y1": [0, 1], "y2": [0, 7]}, '"y2" holds "7" in data row 2'),
     ],
