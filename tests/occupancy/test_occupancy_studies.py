@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from scipy import stats
 
+from idtrail.cli.occupancy import studies
 from idtrail.cli.occupancy.fit import read_survey
 from idtrail.modeling import local_workers
 from idtrail.modeling.occupancy import OccupancyCalibration, OccupancySpec, Survey, calibrate_fit, calibrate_occupancy
@@ -140,6 +141,35 @@ def test_a_mistaken_command_says_why_and_writes_nothing(occupancy, arguments, me
     Path("s.csv").write_text("site,detected,x\na,1,1\na,0,1\nb,0,2\n")
     assert message in occupancy(*arguments, "--out", "out", fails=True)
     assert not Path("out").exists()
+
+
+@pytest.mark.parametrize("arguments", [["sites.parquet"], ["s.parquet", "--grid", "sites.parquet"]])
+def test_results_never_replace_a_table_that_was_given(occupancy, structured, arguments):
+    for name in ("s.parquet", "sites.parquet"):
+        structured[0].write_parquet(name)
+    assert "would replace sites.parquet" in occupancy("fit", *arguments, "--out", ".", fails=True)
+    assert pl.read_parquet("sites.parquet").equals(structured[0])
+
+
+@pytest.mark.extended
+def test_a_curve_does_not_pass_a_model_by_its_slope_alone(occupancy, monkeypatch):
+    good, bad = (made_up({0.125: counts}).replicates for counts in ((95, 5, 0), (50, 50, 0)))
+    parts = (
+        each.with_columns(term=pl.lit(term), model=pl.lit(model), problem=pl.lit(None, pl.String))
+        for model, level in (("sound", good), ("inflated", bad))
+        for term, each in (("x", good), ("Intercept", level))
+    )
+    Path("c").mkdir()
+    monkeypatch.setattr(studies, "_run", lambda *_, **__: OccupancyCalibration(pl.concat(parts), 0.95))
+    sound, inflated = occupancy("curve", "--out", "c", "--frac-verified", 0.125).splitlines()[-2:]
+    assert sound == "sound: 12.5% of sites verified is enough for the slope."
+    assert inflated.endswith("intercept cannot be trusted even at 12.5%: its coverage is collapsed.")
+
+
+@pytest.mark.extended
+def test_a_study_says_why_its_fits_were_left_out(occupancy):
+    printed = occupancy("curve", "--out", "c", "--nocc", 1, "--frac-verified", 0, "--reps", 2, "--workers", 1)
+    assert "Fits left out: 2. The first one's reason: No site has a second occasion" in printed
 
 
 @pytest.mark.extended

@@ -1,5 +1,6 @@
 """`idtrail occupancy fit`."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 TABLE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_TABLES = ("parameters.parquet", "rates.parquet", "sites.parquet")
 _EXTRAS = ("comparison.parquet", "predictions.parquet", "to_verify.parquet", "effects.png")
 _SHOWN_ROWS, _SHOWN_SITES = 40, 5
 
@@ -48,7 +50,7 @@ table_options = stacked(
     click.option("--cert", default="1", metavar="FORMULA", help="Covariates of a detection's being certain."),
     click.option("--three-state", is_flag=True, default=None, help="Read 1 as uncertain even if no detection is 2."),
     click.option("--site", default=OccupancySpec.site, metavar="COLUMN", help="The sites' names."),
-    click.option("--season", metavar="COLUMN", help="Treat a site as a new one in each of these."),
+    click.option("--season", metavar="COLUMN", help='Treat a site as a new one in each of these, or "none".'),
     click.option("--auto", metavar="STEM", help="In a wide table: y for the columns y1, y2, ..."),
     click.option("--verified", metavar="STEM", help="The same for verified occasions."),
 )
@@ -84,6 +86,9 @@ def fit(
     """
     from idtrail.tabular import read_table, write_table
 
+    for given, name in itertools.product(filter(None, (table, grid)), (*_TABLES, *_EXTRAS)):
+        if (out / name).exists() and given.samefile(out / name):
+            raise InputError(f"The results would replace {given}. Give another folder as --out.")
     spec = OccupancySpec(**options)
     rivals = {name_of(rival): rival for rival in (replace(spec, fp=text, random_fp=False) for text in compare)}
     rivals.pop(name_of(spec), None)

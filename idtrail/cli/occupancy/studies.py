@@ -135,14 +135,18 @@ def curve(out: Path, confirmed: bool, **options: Any) -> None:
     write_table(enough := study.enough(along), out / "enough.parquet")
     _report(study, out, ("x",))
     most, what = max(options[along]), "of occasions checked" if confirmed else "of sites verified"
-    for row in enough.iter_rows(named=True):
-        least, verdict = row.pop("enough"), row.pop("verdict")
+    # Uneven false positives can spare the slope and still inflate occupancy everywhere.
+    levels = study.enough(along, "occ", "Intercept").drop("enough").rename({"verdict": "level"})
+    for row in enough.join(levels, levels.columns[:-1], "left", nulls_equal=True, maintain_order="left").to_dicts():
+        least, verdict, level = row.pop("enough"), row.pop("verdict"), row.pop("level")
         if least is not None:
-            advice = f"{least:.0%} {what} is enough."
+            advice = f"{100 * least:g}% {what} is enough for the slope."
         elif verdict in (LOW, COLLAPSED):
-            advice = f"even {most:.0%} {what} is not enough. Model what the false positives follow."
+            advice = f"even {100 * most:g}% {what} is not enough. Model what the false positives follow."
         else:
             advice = "too many fits did not converge." if verdict == UNCONVERGED else "unclear. Run more replicates."
+        if level in (LOW, COLLAPSED) and verdict not in (LOW, COLLAPSED):
+            advice += f" But occupancy's intercept cannot be trusted even at {100 * most:g}%: its coverage is {level}."
         click.echo(f"{', '.join([row.pop('model'), *(f'{name} {value}' for name, value in row.items())])}: {advice}")
 
 
@@ -199,4 +203,6 @@ def _report(study: "occupancy.OccupancyCalibration", out: Path, shown: tuple[str
     click.echo(f"Simulated surveys; coverage of {study.interval:.0%} intervals among the fits that converged:")
     columns = ["coverage", "coverage_se", "verdict", "bias", "rmse", "width", "unconverged"]
     echo_table(scores.select("term", *study.varied, "model", *columns, *["flagged"] * bool(scores["flagged"].count())))
+    if len(problems := study.fits["problem"].drop_nulls()):
+        click.echo(f"Fits left out: {len(problems):,}. The first one's reason: {problems[0]}")
     click.echo(f"Results of {study.fits.height:,} fits are in {out}.")
