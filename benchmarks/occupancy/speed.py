@@ -16,8 +16,8 @@ from benchmarks.measuring import IDTRAIL, measure, target
 from idtrail.modeling.occupancy import Survey, compile_occupancy, simulate_occupancy
 
 REPLICATES = 100
-# Chains, and tuning and kept draws in each: nutpie's default tuning, and half of it.
-PLAIN_SETTINGS = ((4, 400, 250), (4, 200, 250))
+# Chains, and tuning and kept draws in each: as usual, with nutpie's default tuning, and as cheap as was found.
+PLAIN_SETTINGS = ((4, 400, 250), (1, 200, 1000))
 
 
 def main(work=None, *arguments):
@@ -40,7 +40,7 @@ def calibration(out, plain_replicates=10):
         sampling = times * result["inference_seconds"] / fits["inference_seconds"].sum()
         apart = ((theirs["mean"] - slopes[: theirs.height]).abs() / theirs["sd"]).max()
         target(
-            f"Occupancy calibration, beside plain PyMC with {settings[1]} tuning draws",
+            f"Occupancy calibration, beside plain PyMC with {settings[0]} × {settings[1]} tuning draws",
             f"{whole / ours:.1f} times as fast: {ours:.1f} against {whole:.0f} CPU s, and {sampling:.0f} times in "
             f"sampling. Effective draws {fits['min_ess'].mean():.0f} and {theirs['min_ess'].mean():.0f}; "
             f"slopes agree to {apart:.2f} sd",
