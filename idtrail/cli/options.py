@@ -34,5 +34,11 @@ def optional_workspace() -> Path | None:
     return workspace_folder() if is_named or Path(SETTINGS_FILE).exists() else None
 
 
+def refuse_same_file(*paths: Path | None) -> None:
+    named = [path.resolve() for path in paths if path]
+    if len(set(named)) < len(named):
+        raise click.UsageError("Two of the tables would be written to one file. Give each its own.")
+
+
 study_option = click.option("--study", metavar="NAME", help="Only this study of idtrail.toml.")
 region_option = click.option("--region", metavar="NAME", help="Only this region of idtrail.toml.")

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from idtrail.cli.options import refuse_same_file
 from idtrail.modeling import REGIMES
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -23,6 +24,7 @@ def simulate(out: Path, truth: Path | None, **options: Any) -> None:
     from idtrail.modeling import simulate_records
     from idtrail.tabular import write_table
 
+    refuse_same_file(out, truth)
     table, parameters = simulate_records(**options)
     write_table(table, out)
     if truth:

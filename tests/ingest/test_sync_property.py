@@ -27,7 +27,9 @@ MEANS = {
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.extended) for seed in range(1, SEEDS))])
-@pytest.mark.parametrize("means", MEANS)
+@pytest.mark.parametrize(
+    "means", [each if each == "rereading" else pytest.param(each, marks=pytest.mark.extended) for each in MEANS]
+)
 def test_incremental_pulls_with_faults_agree_with_a_fresh_pull(workspace, tmp_path, monkeypatch, means, seed):
     reconcile, sync, unseen = MEANS[means]
     monkeypatch.setattr(mirror, "CHECKPOINT_ROWS", 150)

@@ -166,3 +166,9 @@ NUMBERS = [
 def test_a_number_that_is_not_finite_is_refused(attempt, filled, path, name):
     for value in ("nan", "-inf"):
         assert attempt(path, *("-w", filled) * (path in ON_WORKSPACES), **{name: value}).exit_code in (1, 2), value
+
+
+@pytest.mark.parametrize("words", [["simulate"], ["occupancy", "simulate"]])
+def test_the_truth_is_not_written_over_the_simulated_table(words, tmp_path):
+    result = command(*words, "--out", tmp_path / "a.csv", "--truth", tmp_path / "a.csv")
+    assert (result.exit_code, "to one file" in result.stderr, list(tmp_path.iterdir())) == (2, True, [])

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import idtrail
-from idtrail.ingest.inaturalist.api import Api
+from idtrail.ingest.pulling.http import Client
 from idtrail.sandbox import Recorded, serve
 from support.workspaces import command, configure, settings_for, table, twin
 
@@ -63,12 +63,12 @@ def test_reversed_order_and_importing_twice_give_the_same_table(imported, files,
 
 def test_pulling_the_same_versions_in_turn_gives_the_same_table(imported, files, tmp_path, monkeypatch):
     # A study finds records by their identifications, and 1,632 of these have none. So the filter is lifted.
-    search = Api._search
-    monkeypatch.setattr(
-        Api,
-        "_search",
-        lambda api, params, *rest: search(api, {k: v for k, v in params.items() if k != "ident_taxon_id"}, *rest),
-    )
+    get = Client.get
+
+    def unfiltered(client, path, params, *rest, **options):
+        return get(client, path, {k: v for k, v in params.items() if k != "ident_taxon_id"}, *rest, **options)
+
+    monkeypatch.setattr(Client, "get", unfiltered)
     batches = [read(file) for file in sorted(files, key=lambda file: file.name.split("_fetched_")[::-1])]
     earliest = [min(datetime.fromisoformat(record["updated_at"]) for record in batch) for batch in batches]
     recorded = Recorded(place_id=1)

@@ -58,13 +58,15 @@ def test_the_list_covers_reported_accepted_withdrawn_and_renamed_names(mixed, na
         "Sterna hirundo Linnaeus, 1758\nLarus argentatus Pontoppidan, 1763\n",
     ],
 )
-def test_a_list_in_a_file_is_read_whole_or_refused(mixed, content):
+def test_a_list_in_a_file_is_read_whole(mixed, content):
     (mixed / "list.csv").write_text(content, encoding="utf-8")
-    if "1758" in content:
-        with pytest.raises(SettingsError, match="no column scientific_name"):
-            sensitive(mixed, 'sensitive_file = "list.csv"')
-    else:
-        assert sensitive(mixed, 'sensitive_file = "list.csv"') == [7, 8]
+    assert sensitive(mixed, 'sensitive_file = "list.csv"') == [7, 8]
+
+
+def test_a_list_of_several_columns_with_no_heading_is_refused(mixed):
+    (mixed / "list.csv").write_text("makrellterne,Sterna hirundo\ngråmåke,Larus argentatus\n", encoding="utf-8")
+    with pytest.raises(SettingsError, match="no column scientific_name"):
+        sensitive(mixed, 'sensitive_file = "list.csv"')
 
 
 @pytest.mark.parametrize("name", ["Sterna", "Sternidae"])
@@ -152,6 +154,8 @@ def test_no_output_has_a_person_or_anything_that_leads_to_a_sensitive_point(fitt
     for name in set(idtrail.query("show tables", fitted)["name"]) - INTERNAL_TABLES:
         idtrail.export(name, tmp_path / "out" / f"{name}.csv", fitted)
     text = page + "".join(file.read_text(encoding="utf-8") for file in (tmp_path / "out").iterdir())
+    # The seconds of a fit's time could be some point's longitude.
+    text = re.sub(r"(?<=T\d\d:\d\d:\d\d)\.\d+", "", text)
     words = set(re.findall(r"[\w.-]+", text)) | set(re.findall(r"\d+", text))
 
     def leads(condition):
@@ -165,7 +169,7 @@ def test_no_output_has_a_person_or_anything_that_leads_to_a_sensitive_point(fitt
 
     secret, public = leads("is_sensitive"), leads("not is_sensitive")
     assert len(secret - public) > 2000
-    assert not (secret - public) & words
+    assert (secret - public) & words == set()
     assert public <= words
 
     people = {*table(fitted, "identifications")["identifier"], *table(fitted)["observer"]} - {None}

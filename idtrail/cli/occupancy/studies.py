@@ -13,6 +13,7 @@ from click.core import ParameterSource
 from idtrail.cli.calibrate import study_options, study_workers
 from idtrail.cli.fit import echo_table
 from idtrail.cli.occupancy.fit import TABLE, name_of, out_option, process_options, read_survey, stacked, table_options
+from idtrail.cli.options import refuse_same_file
 from idtrail.errors import InputError
 from idtrail.modeling import occupancy
 from idtrail.modeling.occupancy import OccupancySpec, Survey
@@ -81,6 +82,7 @@ def simulate(out: Path, truth: Path | None, sites: Path | None, seed: int, **set
     """Simulate a survey with false positives, with a row for each occasion."""
     from idtrail.tabular import write_table
 
+    refuse_same_file(out, truth, sites)
     table, true = occupancy.simulate_occupancy(survey := Survey(**settings), seed=seed)
     for each, path in ((table, out), (true.parameters, truth), (true.sites, sites)):
         if path:
