@@ -25,6 +25,7 @@ NOT_CODE = ("text", "csv")
 TEMPLATE = tomllib.loads(resources.files("idtrail").joinpath("template.toml").read_text("utf-8"))
 
 
+@pytest.mark.extended
 def test_each_of_the_ten_example_queries_gives_rows(fitted_original):
     assert [len(idtrail.query(sql, fitted_original)) > 0 for _, sql in blocks("docs/queries.md")] == [True] * 10
 

@@ -59,6 +59,7 @@ def test_the_search_moves_to_v1_if_v2_refuses_its_filter(study, tmp_path, servic
     assert table(other).equals(table(workspace))
 
 
+@pytest.mark.extended
 def test_more_than_ten_thousand_records_arrive_whole_within_the_request_target(workspace):
     world = World(seed=1, observations=12_000, sites=1, visits=1)
     (workspace.parent / "all.geojson").write_text(shapely.to_geojson(shapely.box(0, 50, 40, 75)))
@@ -199,6 +200,7 @@ def test_a_study_is_not_fitted_on_more_than_was_pulled(study, world):
     assert waits(states=world.species[:3])
 
 
+@pytest.mark.extended
 def test_changed_settings_leave_what_a_fresh_pull_would_hold(study, world, tmp_path):
     group = f'target_group = "{world.target_group}"\n'
     refresh(workspace := study(countries("NO", "DK"), study=group + "years = [2020, 2026]"))

@@ -115,6 +115,7 @@ def test_silent_changes_of_grade_and_licence_are_found(study, world, sync):
     assert {change[:2] for change in last_changes(workspace)} == {(captive, "regraded"), (relicensed, "relicensed")}
 
 
+@pytest.mark.extended
 def test_reconciling_comes_due_by_itself_and_rolls_through_a_large_region(workspace):
     world = World(seed=3, observations=2400, sites=1, visits=1)
     with serve(world) as services:

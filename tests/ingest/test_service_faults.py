@@ -87,6 +87,7 @@ def test_a_walk_that_stops_short_of_its_stated_total_fails(study, services):
     assert region.received == region.expected
 
 
+@pytest.mark.extended
 def test_one_budget_covers_all_regions_and_survives_restarts(study, services, tmp_path):
     refresh(clean := twin(study(countries("NO", "DK", "FI")), tmp_path / "clean"))
     workspace = study(countries("NO", "DK", "FI"), inaturalist="requests_per_day = 15")

@@ -50,6 +50,9 @@ def test_kills_at_random_moments(workspace, tmp_path, kills):
         latest, cycle = read_as_analyst(workspace), None
         for _ in range(1 + kills):
             world.advance(days=1, events=6, kinds=CHANGES)
+            if cycle is None:
+                # The cycle that is timed must have something to link, or no kill would come as late as that.
+                world.add_observation(region="NO")
             stored = idtrail.Workspace.open(workspace).manifest().revision
             with subprocess.Popen([*line, draw.choice(["pull", "publish"])], stdout=subprocess.PIPE) as child:
                 assert child.stdout.readline()
