@@ -52,8 +52,8 @@ class Build:
     def __init__(self, db: duckdb.DuckDBPyConnection, path: Path) -> None:
         self._db = db
         db.execute(f"attach {literal(path)} as db (storage_version '{STORAGE_VERSION}')")
-        # FSST would make the file two fifths smaller, and linking a fifth slower. The others only cost time.
-        db.execute("set disabled_compression_methods = 'fsst,alprd,rle'")
+        # FSST would make the file two fifths smaller, and linking a fifth slower.
+        db.execute("set disabled_compression_methods = 'fsst'")
         db.execute(packaged_sql("idtrail.sql", "macros"))
         repeated = "from stored_observations semi join repeated_observations using (observation_id)"
         self._newest = {

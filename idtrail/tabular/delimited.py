@@ -20,8 +20,8 @@ from idtrail.tabular.dialect import Dialect
 from idtrail.tabular.source import Source
 
 ROW = "__row"
-# Larger blocks cost more in page faults than they save in calls.
-BLOCK_BYTES = 2 << 20
+# Of a wide table, smaller blocks have too few rows to pay for a call. Larger ones gain nothing.
+BLOCK_BYTES = 6 << 20
 MAX_ROW_BYTES = 8 << 20
 
 
