@@ -16,7 +16,7 @@ from benchmarks.measuring import ROOT, TARGET_HEADINGS, row
 TARGETS = [
     "product.starts",
     "ingest.imports",
-    "ingest.requests",
+    "ingest.pulls",
     "reporting.scale",
     "modeling.speed",
     "operations.refits",
