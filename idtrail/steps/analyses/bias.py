@@ -14,7 +14,7 @@ from idtrail.modeling import bias
 from idtrail.settings.studies import MAIN
 from idtrail.steps.analyses.job import Fitted, as_files, digests, stacked
 from idtrail.steps.analyses.places import known_outline, squares_around, with_covariates
-from idtrail.steps.analyses.visits import Visits
+from idtrail.steps.analyses.visits import VisitJob, Visits
 from idtrail.steps.querying import query
 from idtrail.store.fit_folders import read_document, read_table
 from idtrail.store.results import RESULTS
@@ -27,8 +27,7 @@ _VERIFIED = "select record_id from study_records where study = ? and region = ? 
 
 
 @dataclass(frozen=True)
-class BiasJob:
-    visits: Visits
+class BiasJob(VisitJob):
     # Each unverified record's chance of each state, from the region's misclassification fit.
     chances: pl.DataFrame
     reference: pl.DataFrame
@@ -38,10 +37,6 @@ class BiasJob:
     seed: int
     # That fit's id.
     chances_from: str | None = None
-
-    @property
-    def records(self) -> pl.DataFrame:
-        return self.visits.records
 
     @classmethod
     def plan(cls, workspace: Workspace, study: str, region: str) -> tuple[Self, dict[str, object]]:

@@ -12,7 +12,7 @@ from idtrail import modeling
 from idtrail.errors import FitError, TooFewRecordsError
 from idtrail.modeling import occupancy
 from idtrail.steps.analyses.job import Fitted, as_files, digests, stacked
-from idtrail.steps.analyses.visits import Visits, occasions
+from idtrail.steps.analyses.visits import VisitJob, Visits, occasions
 from idtrail.store.fit_folders import read_document
 from idtrail.workspace import Workspace
 
@@ -22,14 +22,9 @@ _VISIT = "effort + is_checkable"
 
 
 @dataclass(frozen=True)
-class OccupancyJob:
-    visits: Visits
+class OccupancyJob(VisitJob):
     min_visits: int
     seed: int
-
-    @property
-    def records(self) -> pl.DataFrame:
-        return self.visits.records
 
     @classmethod
     def plan(cls, workspace: Workspace, study: str, region: str) -> tuple[Self, dict[str, object]]:

@@ -102,6 +102,17 @@ class Visits:
             yield state, *usable(is_sensitive)
 
 
+@dataclass(frozen=True)
+class VisitJob:
+    """What the analyses of visits share."""
+
+    visits: Visits
+
+    @property
+    def records(self) -> pl.DataFrame:
+        return self.visits.records
+
+
 def occasions(
     records: pl.DataFrame, visits: pl.DataFrame, sites: pl.DataFrame, state: str, min_visits: int
 ) -> tuple[pl.DataFrame, dict[str, int]]:
