@@ -13,7 +13,7 @@ from idtrail.errors import InputError
 from idtrail.tabular.source import Source
 
 # Small enough for the scan to stay in the processor's cache.
-BLOCK_BYTES = 1 << 19
+BLOCK_BYTES = 1 << 18
 # A page of 200 full iNaturalist records is about 7 MB.
 MAX_OBJECT_BYTES = 256 << 20
 
@@ -104,7 +104,8 @@ class ObjectEnds:
                 is_quote[escaped : escaped + 1] = False
         self._is_escaped = escaped == len(text)
 
-        braces = np.flatnonzero((text == ord("{")) | (text == ord("}")))
+        # The two braces are two apart. NumPy does this sum several times as fast as an `or` of two comparisons.
+        braces = np.flatnonzero((text - ord("{")) | 2 == 2)
         # Whether an odd number of quotes lies before each brace, and before the end of the block.
         between = np.bitwise_xor.reduceat(
             np.concatenate([[False], is_quote, [False]]).view(np.uint8), np.append(0, braces + 1)

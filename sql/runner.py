@@ -51,7 +51,8 @@ class Build:
 
     def __init__(self, db: duckdb.DuckDBPyConnection, path: Path) -> None:
         self._db = db
-        db.execute(f"attach {literal(path)} as db (storage_version '{STORAGE_VERSION}')")
+        # A build that is cut short is thrown away, so it needs no log.
+        db.execute(f"attach {literal(path)} as db (storage_version '{STORAGE_VERSION}', recovery_mode no_wal_writes)")
         # FSST would make the file two fifths smaller, and linking a fifth slower.
         db.execute("set disabled_compression_methods = 'fsst'")
         db.execute(packaged_sql("idtrail.sql", "macros"))

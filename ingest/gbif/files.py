@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from idtrail.ingest.gbif.datasets import titles_beside
 from idtrail.ingest.gbif.records import TERMS, occurrence_rows
+from idtrail.ingest.gbif.titles import titles_beside
 from idtrail.ingest.intake import Intake
 from idtrail.store.kinds import DATASETS, OCCURRENCES
 from idtrail.tabular.cells import Calendar, identifier, number

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from idtrail.errors import InputError, SettingsError
 from idtrail.ingest import json_stream
 from idtrail.ingest.files import find_units
-from idtrail.ingest.gbif.datasets import titles_beside
+from idtrail.ingest.gbif.titles import titles_beside
 from idtrail.ingest.own_tables.name_lists import read_name_list
 from idtrail.tabular import delimited, read_table
 from idtrail.tabular.dialect import Dialect
