@@ -27,12 +27,15 @@ def connect(scratch: Path, memory_mb: int) -> Iterator[duckdb.DuckDBPyConnection
     except (
         duckdb.IOException,
         duckdb.FatalException,
+        duckdb.InvalidInputException,
         duckdb.TransactionException,
         duckdb.OutOfMemoryException,
     ) as error:
-        raise WorkspaceError(
-            f"The workspace's files could not be read or written: {' '.join(str(error).split())}"
-        ) from error
+        cause = " ".join(str(error).split())
+        advice = " If that file is damaged, delete it, and the next import or run makes it again." * (
+            "current.duckdb" in cause
+        )
+        raise WorkspaceError(f"The workspace's files could not be read or written: {cause}{advice}") from error
 
 
 def literal(text: str | Path, *, is_pattern: bool = False) -> str:

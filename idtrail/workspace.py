@@ -19,9 +19,9 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from idtrail.errors import WorkspaceError
-from idtrail.files import replacing
+from idtrail.files import move_durably, replacing
 from idtrail.store.journal import Journal
-from idtrail.store.manifest import Manifest, read_manifest, write_manifest
+from idtrail.store.manifest import RESTORE, Manifest, read_manifest, write_manifest
 
 if TYPE_CHECKING:
     from idtrail.settings import Settings
@@ -117,7 +117,7 @@ class Workspace:
             manifest.attempts = [attempt for attempt in manifest.attempts if attempt.fit_id in held]
             return manifest
         if any(self.batches.glob("*.parquet")):
-            raise WorkspaceError(f"{path} is missing, though there are stored batches. Restore it from a copy.")
+            raise WorkspaceError(f"{path} is missing, though there are stored batches. {RESTORE}")
         return Manifest()
 
     def journal(self) -> Journal:
@@ -164,7 +164,7 @@ class Workspace:
         """Yield the manifest to edit. It is written, and what it no longer names removed, on a clean exit."""
         self._prepare()
         with self.lock("commit"):
-            manifest = self.manifest()
+            manifest = self._whole_manifest()
             yield manifest
             write_manifest(manifest, self.store / "manifest.json")
             self._sweep(manifest)
@@ -172,13 +172,25 @@ class Workspace:
     def sweep(self) -> None:
         """Remove what a commit superseded, if it was killed before it could."""
         with self.lock("commit"):
-            self._sweep(self.manifest())
+            self._sweep(self._whole_manifest())
+
+    def _whole_manifest(self) -> Manifest:
+        """One from another time would have the sweep remove the batches that took the missing ones' place."""
+        manifest = self.manifest()
+        if missing := {batch.file for batch in manifest.batches} - {file.name for file in self.batches.glob("*")}:
+            raise WorkspaceError(f"The manifest names {self.batches / min(missing)}, which is missing. {RESTORE}")
+        return manifest
 
     def _sweep(self, manifest: Manifest) -> None:
         for abandoned in self.store.glob(".*.partial.*"):
             abandoned.unlink()
-        _keep_only(self.batches, {batch.file for batch in manifest.batches})
-        _keep_only(self.fits, {fit.fit_id for fit in manifest.fits})
+        for batch in _unnamed(self.batches, {batch.file for batch in manifest.batches}):
+            batch.unlink()
+        for folder in _unnamed(self.fits, {fit.fit_id for fit in manifest.fits}):
+            # A user's own folder may have such a name. Ours is moved first, so that a kill leaves no part of it here.
+            if (folder / "inputs.json").is_file() and (folder / "records.parquet").is_file():
+                move_durably(folder, doomed := self.store / "scratch" / uuid.uuid4().hex)
+                shutil.rmtree(doomed)
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
@@ -224,8 +236,7 @@ def example_settings() -> str:
     return resources.files("idtrail").joinpath("template.toml").read_text(encoding="utf-8")
 
 
-def _keep_only(folder: Path, names: set[str] | set[str | None]) -> None:
-    """Remove superseded entries, and those of a commit that died. Entries that idtrail did not name stay."""
-    for entry in folder.glob("*"):
-        if entry.name not in names and re.fullmatch(r"[\w-]+-[0-9a-f]{12}(\.parquet)?", entry.name):
-            shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
+def _unnamed(folder: Path, names: set[str] | set[str | None]) -> list[Path]:
+    """Superseded entries, and those of a commit that died."""
+    ours = re.compile(r"[\w-]+-[0-9a-f]{12}(\.parquet)?")
+    return [entry for entry in folder.glob("*") if entry.name not in names and ours.fullmatch(entry.name)]

@@ -9,7 +9,7 @@ from pathlib import Path
 import duckdb
 import polars as pl
 
-from idtrail.database import literal
+from idtrail.database import connect, literal
 from idtrail.digest import digest
 from idtrail.errors import IdtrailError
 from idtrail.files import move_durably
@@ -21,7 +21,7 @@ from idtrail.steps.status import RegionStatus, read_status, status_table, why_st
 from idtrail.store.compaction import compact
 from idtrail.store.kinds import CHANGES
 from idtrail.store.manifest import Attempt, Manifest
-from idtrail.store.reading import reading
+from idtrail.store.reading import MIN_MEMORY_MB, reading
 from idtrail.store.transaction import Transaction, transaction
 from idtrail.workspace import Workspace
 
@@ -188,7 +188,9 @@ def _finish_swap(workspace: Workspace, copy: Path | None = None) -> None:
     if copy:
         move_durably(copy, theirs)
     elif not theirs.exists() or _stamp(theirs) != _stamp(own):
-        with workspace.scratch() as scratch:
+        with workspace.scratch() as scratch, connect(scratch, MIN_MEMORY_MB) as db:
+            # One that does not open must not replace the analysts'.
+            db.execute(f"attach {literal(own)} (read_only)")
             move_durably(Path(shutil.copy2(own, scratch)), theirs)
 
 

@@ -11,6 +11,7 @@ from idtrail.files import replacing
 from idtrail.settings.studies import MAIN, Analysis
 
 FORMAT_VERSION = 1
+RESTORE = "Restore the whole workspace from a copy: its files belong together."
 
 
 class Batch(msgspec.Struct, frozen=True):
@@ -81,7 +82,7 @@ def read_manifest(path: Path) -> Manifest:
             )
         return msgspec.json.decode(content, type=Manifest)
     except msgspec.DecodeError as error:
-        raise WorkspaceError(f"{path} is damaged ({error}). Restore the workspace from a copy.") from error
+        raise WorkspaceError(f"{path} is damaged ({error}). {RESTORE}") from error
 
 
 def write_manifest(manifest: Manifest, path: Path) -> None:

@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from idtrail.store.compaction import FAN_IN
 from support.records import gbif_text, ident, observation, occurrence, write_dwca, write_lines
 from support.workspaces import command, configure, process, rows, snapshot
 
@@ -126,6 +127,32 @@ def test_a_missing_newer_or_damaged_workspace_is_named(workspace, import_records
     assert_refused(workspace, "is damaged", "run")
     manifest.unlink()
     assert_refused(workspace, "is missing", "run")
+
+
+def test_a_manifest_from_before_a_compaction_removes_nothing(import_records):
+    workspace = import_records(observation(1))
+    old = (manifest := workspace / "store" / "manifest.json").read_bytes()
+    for n in range(2, FAN_IN + 1):
+        import_records(observation(n))
+    manifest.write_bytes(old)
+    assert_refused(workspace, "Restore the whole workspace", "cite")
+
+
+def test_a_users_folder_that_is_named_like_a_fit_stays(workspace, import_records):
+    (theirs := workspace / "fits" / "mine-202612011430").mkdir(parents=True)
+    (theirs / "inputs.json").write_text("{}")
+    import_records(observation(1))
+    assert (theirs / "inputs.json").exists()
+
+
+def test_a_damaged_batch_or_database_is_named(import_records, tmp_path):
+    workspace, more = import_records(observation(1)), write_lines(tmp_path / "more.jsonl", [observation(2)])
+    (database := workspace / "store" / "database" / "current.duckdb").write_bytes(b"damaged" * 1000)
+    assert_refused(workspace, "delete it", "import", more)
+    database.unlink()
+    command("-w", workspace, "import", more)
+    (batch := min((workspace / "store" / "batches").glob("observations-*"))).write_bytes(b"damaged" * 1000)
+    assert_refused(workspace, batch.name, "import", write_lines(more, [observation(3)]))
 
 
 def test_a_query_cannot_write_and_its_text_stays_text(import_records):
