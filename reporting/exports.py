@@ -12,7 +12,7 @@ from idtrail.files import replacing
 from idtrail.reporting.citation import Citation, cite, cite_fits, cite_workspace
 from idtrail.reporting.database import Database, define, rows
 from idtrail.reporting.policy import Policy
-from idtrail.reporting.privacy import INTERNAL_TABLES, PublicTable, public_table, whole_table
+from idtrail.reporting.privacy import PublicTable, public_table, whole_table
 from idtrail.reporting.public_grid import public_grid
 from idtrail.settings.section import suggest
 from idtrail.tabular.writing import check_ending, write_table
@@ -22,8 +22,6 @@ RESERVED = "all rights reserved"
 _THREADS, _MEMORY_MB, _BATCH_ROWS = 2, 400, 30_000
 _LICENCES = ("cc0", "cc-by", "cc-by-nc", "cc-by-sa", "cc-by-nd", "cc-by-nc-sa", "cc-by-nc-nd")
 _NAMED = ("reported_name", "accepted_name", "actual_name", "present_name", "alternative_name", "name", "state", "label")
-# These place a state's records more closely than a coarse cell does. The points of a map owe nothing to any record.
-_BY_STATE = ("occupancy", "occupancy_parameters", "map_scores", "map_importance", "bias_maps")
 _ADDED = {
     "link": "The record's page, which credits its observer.",
     "records": "Records that are nearest to the cell: the recording effort.",
@@ -134,12 +132,7 @@ def _public(db: Database, table: str, policy: Policy) -> PublicTable:
         define(db, "public_occupancy_sites")
         public = "select (fit_id, state, site, season) from public_occupancy_sites"
         return replace(whole_table(db, table), is_withheld=f"(t.fit_id, t.state, t.site, t.season) not in ({public})")
-    if table in _BY_STATE:
-        return replace(whole_table(db, table), is_withheld="t.state in (from sensitive_names)")
-    view = public_table(db, table, policy.grid_degrees)
-    if table in INTERNAL_TABLES or ("latitude" in view.columns and not view.is_of_records):
-        raise InputError(f"The table {table} is for use inside the centre. Add --internal to export it all the same.")
-    return view
+    return public_table(db, table, policy.grid_degrees)
 
 
 def _filters(table: str, view: PublicTable, wanted: Selection) -> list[tuple[str, str]]:

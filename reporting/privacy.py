@@ -1,7 +1,8 @@
 """The published tables as they may leave the centre: no people, and nothing that gives a sensitive point away."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from idtrail.errors import InputError
 from idtrail.reporting.database import Database, ask, link, rows
 
 # Files' names and messages may name people, and the list itself is the centre's business.
@@ -16,6 +17,10 @@ _HARMLESS = frozenset(
         *("is_captive", "is_present", "is_sensitive", "has_history"),
     }
 )
+# Results that may be told of a sensitive state. Any others could place it more closely than a coarse cell does.
+_PLACELESS = ("confusion_probabilities", "parameters")
+# Tables whose points owe nothing to any record.
+_FIXED_POINTS = ("bias_maps",)
 _NAME_COLUMNS = ("name", "state", "reported_name", "actual_name", "present_name", "alternative_name", "expert_name")
 _DENOMINATORS = {"rates_by_report": "reported_name", "rates_by_truth": "actual_name"}
 _CHANCES = {
@@ -60,6 +65,9 @@ def whole_table(db: Database, table: str) -> PublicTable:
 
 def public_table(db: Database, table: str, degrees: float) -> PublicTable:
     whole = whole_table(db, table)
+    has_places = "latitude" in whole.columns and not whole.is_of_records and table not in _FIXED_POINTS
+    if table in INTERNAL_TABLES or has_places:
+        raise InputError(f"The table {table} is for use inside the centre. Add --internal to export it all the same.")
     # A pseudonym beside outcomes is a person's error rate, and a running count strings their records together.
     columns = {
         name: sql
@@ -69,6 +77,8 @@ def public_table(db: Database, table: str, degrees: float) -> PublicTable:
     named = [f"coalesce({columns[name]} in (from sensitive_names), false)" for name in _NAME_COLUMNS if name in columns]
     names_one = " or ".join([*named, "false"])
     if not whole.is_of_records:
+        if "state" in columns and table not in _PLACELESS:
+            return replace(whole, is_withheld="t.state in (from sensitive_names)")
         if table not in _DENOMINATORS:
             return PublicTable(whole.source, {name: sql for name, sql in columns.items() if name != "stale_reason"})
         # A region may be as small as a reserve, and a denominator would give away a row that is missing from it.

@@ -11,8 +11,10 @@ import polars as pl
 from idtrail.errors import InputError, SettingsError
 from idtrail.files import replacing
 from idtrail.ingest.own_tables.name_lists import read_local_names
+from idtrail.progress import log
 from idtrail.reporting.database import Database
 from idtrail.reporting.policy import Policy
+from idtrail.reporting.privacy import unmet_names
 from idtrail.settings.section import suggest
 from idtrail.steps import status_text
 from idtrail.steps.link_inputs import sensitive_list
@@ -79,17 +81,12 @@ def export(
 ) -> "Exported":
     """Write a table in the format that `out` ends in. Unless it is `internal`, it is fit to send outside."""
     from idtrail.reporting.exports import Selection, export_table
-    from idtrail.reporting.privacy import unmet_names
 
     with up_to_date(workspace, study, None if region == "all" else region) as (opened, db), opened.scratch() as scratch:
         wanted, policy = Selection(study, region, licences, photo_licences), policy_of(opened)
         exported = export_table(db, table, Path(out), policy, wanted, crs=crs, is_internal=internal, scratch=scratch)
-        if not internal and (unmet := unmet_names(db, sensitive_list(opened))):
-            exported.warnings.append(
-                f"No stored taxon goes by {len(unmet):,} of the sensitive names, which may protect nothing: "
-                f"{', '.join(unmet[:NAMES_SHOWN])}{', ...' * (len(unmet) > NAMES_SHOWN)}. "
-                "Check that each is the scientific name that iNaturalist or GBIF uses."
-            )
+        if not internal and (warning := _unmet_warning(opened, db)):
+            exported.warnings.append(warning)
         return exported
 
 
@@ -98,6 +95,8 @@ def report(workspace: Workspace | str | Path = ".", *, since: datetime | None = 
     from idtrail.reporting.report.page import render_page
 
     with up_to_date(workspace) as (opened, db):
+        if warning := _unmet_warning(opened, db):
+            log.warning("%s", warning)
         status = read_status(opened)
         page = render_page(
             db,
@@ -136,3 +135,13 @@ def policy_of(workspace: Workspace) -> Policy:
         local_names = read_local_names(path)
     reach_km = {name: study.grid_reach_km for name, study in settings.studies.items()}
     return Policy(settings.simulated, settings.privacy.grid_degrees, reach_km, local_names)
+
+
+def _unmet_warning(workspace: Workspace, db: Database) -> str | None:
+    if not (unmet := unmet_names(db, sensitive_list(workspace))):
+        return None
+    return (
+        f"No stored taxon goes by {len(unmet):,} of the sensitive names, which may protect nothing: "
+        f"{', '.join(unmet[:NAMES_SHOWN])}{', ...' * (len(unmet) > NAMES_SHOWN)}. "
+        "Check that each is the scientific name that iNaturalist or GBIF uses."
+    )

@@ -107,6 +107,8 @@ OCCURRENCES = Kind(
         **dict.fromkeys((*HIGHER_RANKS, "species"), pl.String),
         "inaturalist_taxon_id": pl.Int64,
         "inaturalist_name": pl.String,
+        # What the publisher called the species, where GBIF calls it something else.
+        "published_species": pl.String,
     },
     hash_as={"observer": "null"},
     restamped=("updated_at",),

@@ -17,6 +17,7 @@ TERMS = [
     *["taxonKey", "taxonRank", *HIGHER_RANKS, "species", "taxonID", "verbatimScientificName"],
 ]
 _PERIOD = r"^(?<year>[0-9]{4})(?:-(?<month>[0-9]{2})(?:-(?<day>[0-9]{2}))?)?(?:[T ].*)?$"
+_BINOMIAL = r"^([A-Z][a-z]+ [a-z][a-z-]+)(?: |$)"
 _BLURRED = r"(?i)coordinate|obscur|obfusc|generali[sz]|locality|location"
 _OBSCURING_CELL_M = 22_240
 
@@ -71,7 +72,9 @@ def occurrence_rows(
     # That held to 0.06% for all 36 obscured records of the gull download, and no other came within 1%.
     diagonal = _OBSCURING_CELL_M * (1 + pl.col("latitude").radians().cos() ** 2).sqrt()
     withheld |= is_linked & ((uncertainty / diagonal - 1).abs() < 0.002)
+    verbatim = pl.col("verbatimScientificName")
     rows = rows.with_columns(
+        published_species=pl.when(~verbatim.str.starts_with(pl.col("species"))).then(verbatim).str.extract(_BINOMIAL),
         updated_at=calendar.times(rows["lastInterpreted"], guess_nothing=True),
         coordinate_uncertainty_m=uncertainty,
         catalog_number=pl.when(~is_linked).then("catalogNumber"),

@@ -3,8 +3,11 @@ select
     [name for name in [kingdom, phylum, class, "order", family, genus, species] if name is not null] as names,
     inaturalist_taxon_id,
     inaturalist_name,
-    gbif_rank
+    gbif_rank,
+    species,
+    published_species
 from (
-    select distinct kingdom, phylum, class, "order", family, genus, species, inaturalist_taxon_id, inaturalist_name, gbif_rank
+    select distinct
+        kingdom, phylum, class, "order", family, genus, species, published_species, inaturalist_taxon_id, inaturalist_name, gbif_rank
     from stored_occurrences
 )

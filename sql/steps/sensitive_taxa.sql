@@ -1,6 +1,21 @@
 -- The taxa on the centre's sensitive list, all that lie in them, and all that they were or became by a taxon change.
-with names as (
+with stated as (
     select key, taxon_id < 0 as is_unknown from sensitive_list join taxon_names on key = lower(sensitive_list.name)
+),
+
+-- GBIF may file a species under another name than its publisher's. iNaturalist's own records go by iNaturalist's.
+synonyms as (
+    select lower(published_species) as name, lower(species) as key from gbif_taxa where published_species is not null
+    union
+    select lower(species), lower(inaturalist_name) from gbif_taxa where published_species is not null and inaturalist_name is not null
+),
+
+names as (
+    from stated
+    union
+    select key, false
+    from synonyms
+    where exists (from stated where stated.key = split_part(name, ' ', 1) or starts_with(stated.key || ' ', name || ' '))
 ),
 
 -- A misspelt species would protect nothing, so one that matches no taxon covers those that it nearly matches.

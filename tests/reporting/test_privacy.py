@@ -78,6 +78,22 @@ def test_a_record_known_only_through_gbif_is_covered_by_its_name(workspace, tmp_
     assert rows(workspace, "select gbif_id from verifications where is_sensitive") == [(1,)]
 
 
+@pytest.mark.parametrize("name", [TERN, "Sterna", "Sterna hirundo longipennis", "Thalassea hirundo", "Thalassea"])
+def test_the_name_that_gbif_files_a_species_under_is_covered_too(mixed, tmp_path, name):
+    renamed = {"genus": "Thalassea", "species": "Thalassea hirundo"}
+    elsewhere = renamed | {"datasetKey": "11111111-1111-4111-8111-111111111111", "taxonID": ""}
+    download = [
+        occurrence(1, TERN, **renamed),
+        occurrence(2, TERN, **elsewhere, verbatimScientificName="Sterna hirundo Linnaeus, 1758"),
+        occurrence(3, TERN, **elsewhere, verbatimScientificName="makrellterne"),
+        occurrence(4),
+    ]
+    configure(mixed, f'[privacy]\nsensitive = ["{name}"]')
+    idtrail.import_files(write_dwca(tmp_path / "download.zip", download), mixed)
+    sql = "select coalesce(gbif_id, observation_id) from verifications where is_sensitive order by 1"
+    assert rows(mixed, sql) == [(1,), (2,), (3,), (8,), (999_999,)]
+
+
 def test_a_name_from_any_source_or_earlier_version_counts_and_so_does_gbifs_obscuring(mixed, tmp_path):
     configure(mixed, f'[privacy]\nsensitive = ["{TERN}", "Falco rusticolus"]')
     (tmp_path / "reports.csv").write_text(f"observation_id,reported,verified\n1,{CANUS},{TERN}\n")
@@ -128,6 +144,7 @@ def test_a_listed_name_that_protects_nothing_is_told_to_the_centre_alone(mixed, 
     output = command("-w", mixed, "export", "verifications", "--out", tmp_path / "out.csv").output
     assert "may protect nothing: Common gull. " in output
     assert "Common gull" not in (tmp_path / "out.csv.about.txt").read_text()
+    assert "may protect nothing: Common gull. " in command("-w", mixed, "report").output
 
 
 def test_an_edit_to_the_list_applies_to_the_very_next_export(mixed, tmp_path):
