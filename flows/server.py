@@ -1,6 +1,7 @@
 """A Prefect server for flows to run on: the one that is set, or else one of our own on loopback."""
 
 import os
+import secrets
 import socket
 import subprocess
 import sys
@@ -8,13 +9,16 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from typing import Any
 
 import httpx
 
 from idtrail.errors import ServiceError
+from idtrail.files import replacing
 
 # It takes a few seconds, but many times that on a busy machine.
 STARTUP_SECONDS = 300
+LOGIN_FILE = "login"
 
 
 @contextmanager
@@ -38,6 +42,10 @@ def prefect_server(home: Path | None = None, port: int = 0) -> Iterator[str]:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
         log = Path(folder, "server.log")
         log.parent.mkdir(parents=True, exist_ok=True)
+        settings: dict[Any, Any] = {"api.url": url, "logging.to_api.enabled": bool(home)}
+        environment = dict(os.environ)
+        if home:
+            settings["api.auth_string"] = environment["PREFECT_SERVER_API_AUTH_STRING"] = _login(home)
         arguments = [str(listener.fileno()), folder, "lasting" if home else "temporary"]
         with (
             log.open("wb") as output,
@@ -46,6 +54,7 @@ def prefect_server(home: Path | None = None, port: int = 0) -> Iterator[str]:
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,
+                env=environment,
                 pass_fds=[listener.fileno()],
                 # Ctrl-C must not reach it before the runs that still have to report to it.
                 start_new_session=True,
@@ -53,7 +62,7 @@ def prefect_server(home: Path | None = None, port: int = 0) -> Iterator[str]:
         ):
             listener.close()
             try:
-                with temporary_settings({"api.url": url, "logging.to_api.enabled": bool(home)}):
+                with temporary_settings(settings):
                     import idtrail.flows.refresh  # noqa: F401  Loads while the server starts.
 
                     _check_health(url, log)
@@ -63,6 +72,19 @@ def prefect_server(home: Path | None = None, port: int = 0) -> Iterator[str]:
                         _drain_events()
             finally:
                 server.kill()
+
+
+def _login(home: Path) -> str:
+    """Whoever reaches a lasting server can run code through it, so it always has a password."""
+    from prefect.settings import get_current_settings
+
+    if chosen := get_current_settings().server.api.auth_string:
+        return chosen.get_secret_value()
+    if not (path := home / LOGIN_FILE).exists():
+        with replacing(path) as partial:
+            partial.touch(mode=0o600)
+            partial.write_text(f"idtrail:{secrets.token_urlsafe()}", encoding="utf-8")
+    return path.read_text(encoding="utf-8").strip()
 
 
 def _bypass_proxy() -> None:

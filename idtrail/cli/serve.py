@@ -13,7 +13,8 @@ from idtrail.cli.options import workspace_folder, workspace_option
 def serve(port: int) -> None:
     """Run the workspace's schedules until stopped.
 
-    Uses the Prefect server that is set, or else starts one on loopback.
+    Uses the Prefect server that is set, or else starts one on loopback, with the password that is in
+    the workspace's cache/prefect/login.
     """
     from idtrail.flows import serving
 

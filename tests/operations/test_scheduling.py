@@ -28,13 +28,16 @@ ENDED = ("COMPLETED", "FAILED", "CRASHED", "CANCELLED")
 
 
 class Api:
-    def __init__(self, port):
-        self.url = f"http://127.0.0.1:{port}/api"
+    def __init__(self, port, login=None):
+        self.url, self.login = f"http://127.0.0.1:{port}/api", login
 
     # SQLite makes the server answer 503 now and then, which Prefect's own client also retries.
     @retry(retry=retry_if_exception_message(match=r"(?s).*'503 "), stop=stop_after_attempt(20), wait=wait_fixed(1))
     def __call__(self, method, path, listed=None, **body):
-        reply = httpx.request(method, self.url + path, json=listed or body or None, timeout=120, trust_env=False)
+        auth = tuple(self.login.read_text().split(":")) if self.login else None
+        reply = httpx.request(
+            method, self.url + path, json=listed or body or None, auth=auth, timeout=120, trust_env=False
+        )
         return reply.json() if reply.raise_for_status().content else None
 
     def find(self, path):
@@ -152,7 +155,8 @@ def test_prefect_yaml_on_a_server_and_a_process_worker(fitted, tmp_path):
 
 
 def test_serve_keeps_a_pause_and_outlives_the_loss_of_prefects_database(fitted, tmp_path):
-    workspace, api = fitted.configure(operations='timezone = "Europe/Oslo"'), Api(port := free_port())
+    workspace = fitted.configure(operations='timezone = "Europe/Oslo"')
+    api = Api(port := free_port(), workspace / "cache" / "prefect" / "login")
 
     @contextmanager
     def serving():
@@ -172,9 +176,10 @@ def test_serve_keeps_a_pause_and_outlives_the_loss_of_prefects_database(fitted, 
             assert api.schedules(NIGHTLY) == [(True, "Europe/Oslo")]
             api.set_schedule("idtrail-refresh/reconciliation", active=False)
             assert "already being served" in process("serve", "-w", workspace, "--port", 0).stderr
-            other = process(
-                "serve", "-w", configure(tmp_path / "other", ""), env=environment | {"PREFECT_API_URL": api.url}
-            )
+            assert httpx.post(f"{api.url}/deployments/filter", trust_env=False).status_code == 401
+            assert api.login.stat().st_mode & 0o077 == 0
+            shared = {"PREFECT_API_URL": api.url, "PREFECT_API_AUTH_STRING": api.login.read_text()}
+            other = process("serve", "-w", configure(tmp_path / "other", ""), env=environment | shared)
             assert "Give this workspace a `name`" in other.stderr
             assert len((tmp_path / "serve.log").read_text().splitlines()) == 1
 
