@@ -45,7 +45,7 @@ _OCCUPANCY: dict[str, dict[str, Any]] = {
         **_INTERVAL,
         **dict.fromkeys(("naive_share", "certain_share", "detection", "false_positive"), pl.Float64),
         **dict.fromkeys(("sites", "visits", "visits_with_nothing_else", "visits_to_rare_sites"), pl.Int64),
-        "visits_without_covariates": pl.Int64,
+        **dict.fromkeys(("visits_with_an_unplaced_report", "visits_without_covariates"), pl.Int64),
         "has_site_effects": pl.Boolean,
         **dict.fromkeys(("check_p", "min_ess"), pl.Float64),
         **dict.fromkeys(("warnings", "problem"), pl.String),

@@ -226,6 +226,7 @@ def test_a_sensitive_state_is_fitted_and_leaves_no_mark_on_what_goes_outside(cen
         select count(distinct (site, observed_on, observer)) from visit_records join verifications using (record_id)
         where left_out is null and not is_sensitive"""
     accounted = """select visits + visits_with_nothing_else + visits_to_rare_sites + visits_without_covariates
+        + visits_with_an_unplaced_report
         from occupancy where state = ?"""
     assert value(folder, accounted, ALBUS) == value(folder, public_visits) < value(folder, accounted, FUSCUS)
 

@@ -65,7 +65,7 @@ def test_a_visit_is_coded_by_how_its_record_now_stands(workspace, import_records
 
     coded = dict(table.select(pl.col("day") - 1, "detected").iter_rows())
     assert coded == {1: 2, 2: 1, 3: 0, 4: 2, 5: 1, 6: 0, 7: 2, 8: 0, 9: 0, 10: 2, 12: 0}
-    assert left_out == {"visits_with_nothing_else": 1, "visits_to_rare_sites": 1, "visits_without_covariates": 0}
+    assert left_out == dict.fromkeys(left_out, 0) | {"visits_with_nothing_else": 1, "visits_to_rare_sites": 1}
     # Effort leaves out the state itself, or it would foretell the detection.
     assert np.exp(table["effort"]).round().to_list() == [1 + (code == 0 and day != 12) for day, code in coded.items()]
     assert dict(idtrail.detection_histories(C, workspace)[0].select("day", "detected").iter_rows())[3 + 1] == 2
@@ -84,6 +84,21 @@ def test_a_record_that_is_named_as_a_state_only_later_is_an_uncertain_detection(
     (verdicts := tmp_path / "verdicts.csv").write_text(f"record_id,verdict\ninat:4,{TERN}\n")
     idtrail.import_files(verdicts, workspace, import_as="verdicts")
     assert idtrail.detection_histories(A, workspace)[0]["detected"].to_list() == [1, 1, 1, 0, 2]
+
+
+def test_a_report_with_a_vague_point_is_no_miss(workspace, import_records):
+    configure(workspace, SETTINGS)
+    import_records(
+        every_taxon() | {"place_ids": []},
+        *with_a_tern(1, ident(A)),
+        *with_a_tern(2, ident(A), public_positional_accuracy=27_000, obscured=True),
+        *with_a_tern(3, ident(A), public_positional_accuracy=9000),
+        observation(203, ident(A), day=3),
+        *with_a_tern(4, ident(C), public_positional_accuracy=9000),
+    )
+    table, left_out = idtrail.detection_histories(A, workspace)
+    assert dict(table.select(pl.col("day") - 1, "detected").iter_rows()) == {1: 1, 3: 1, 4: 0}
+    assert left_out["visits_with_an_unplaced_report"] == 1
 
 
 def test_no_count_tells_of_a_regions_sensitive_records(workspace, import_records):

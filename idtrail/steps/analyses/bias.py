@@ -140,7 +140,8 @@ class BiasJob(VisitJob):
                 if design == bias.PRESENCE_ONLY:
                     rows = records.select(key := ["site", "taxon"]).unique()
                 else:
-                    rows = visits.group_by(key := ["site", "season"]).agg(pl.col("day").median(), visits=pl.len())
+                    known = visits.filter(~pl.col("is_unknown"))
+                    rows = known.group_by(key := ["site", "season"]).agg(pl.col("day").median(), visits=pl.len())
                 found = judged.group_by(key).agg(present=1 - (1 - pl.col("probability")).product())
                 table = rows.join(found, on=key, how="left", nulls_equal=True).join(self.visits.sites, on="site")
                 yield state, design, table.with_columns(pl.col("present").fill_null(0)).sort(key)

@@ -15,6 +15,13 @@ from idtrail.store.fit_folders import read_document, read_table
 from idtrail.workspace import Workspace
 
 _RECORDS = """
+    with unplaced as (
+        select observer, observed_on, string_agg(distinct state, '|' order by state) as unplaced
+        from visit_records join verifications using (record_id)
+        where study = $1 and region = $2 and left_out in ('no_point', 'vague_point')
+            and (not is_sensitive or state in (from sensitive_names))
+        group by all
+    )
     select
         record_id, site, site_longitude as longitude, site_latitude as latitude, season,
         hash(site, observed_on, observer) as visit,
@@ -22,8 +29,8 @@ _RECORDS = """
         observation_id is not null as is_checkable,
         coalesce(state, expert_name, shown_name, reported_name) as taxon,
         state as reported, if(is_certain, state, null) as verified, expert_name is not null as expert,
-        is_sensitive, dataset_key
-    from visit_records join verifications using (record_id)
+        unplaced, is_sensitive, dataset_key
+    from visit_records join verifications using (record_id) left join unplaced using (observer, observed_on)
     where study = $1 and region = $2 and left_out is null
     order by record_id
 """
@@ -88,18 +95,23 @@ class Visits:
 
         Results for a state that is not sensitive go outside, so they must not depend on a sensitive record:
         a site would give one away by being there, or by being missing.
+
+        A visit `is_unknown` if it lacks the state, but its observer reported that on the same day with no usable point.
         """
 
         @cache
         def usable(is_sensitive: bool) -> tuple[pl.DataFrame, pl.DataFrame]:
             records = self.records.filter(is_sensitive | ~pl.col("is_sensitive"))
             visits = records.group_by("visit", "site", "season", "day").agg(
-                pl.col("is_checkable").any(), taxa=pl.col("taxon").n_unique()
+                pl.col("is_checkable").any(), pl.col("unplaced").max(), taxa=pl.col("taxon").n_unique()
             )
             return records, visits.sort("site", "season", "day", "visit")
 
         for state, is_sensitive in self.states.items():
-            yield state, *usable(is_sensitive)
+            records, visits = usable(is_sensitive)
+            has_report = pl.col("visit").is_in(records.filter(reported=state)["visit"].implode())
+            is_unknown = pl.col("unplaced").str.split("|").list.contains(state).fill_null(False) & ~has_report
+            yield state, records, visits.with_columns(is_unknown=is_unknown)
 
 
 @dataclass(frozen=True)
@@ -125,7 +137,8 @@ def occasions(
     others = pl.col("taxa") - (pl.col("detected") > 0)
     reasons = {
         "visits_with_nothing_else": others == 0,
-        "visits_to_rare_sites": (others > 0).sum().over("site", "season") < min_visits,
+        "visits_with_an_unplaced_report": pl.col("is_unknown"),
+        "visits_to_rare_sites": ((others > 0) & ~pl.col("is_unknown")).sum().over("site", "season") < min_visits,
         "visits_without_covariates": pl.any_horizontal(pl.col(sites.columns).is_null()),
     }
     table = (
