@@ -156,7 +156,7 @@ def joined(ids: Iterable[int]) -> str:
 
 
 def withdrawn_page(search: Params, above: int, below: int | None) -> Params:
-    return {**search, **_newest_between(above, below), "current": "false", "own_observation": "true"}
+    return {"current": "false", **search, **_newest_between(above, below), "own_observation": "true"}
 
 
 def _newest_between(above: int, below: int | None) -> Params:

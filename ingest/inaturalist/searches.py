@@ -20,10 +20,11 @@ def observation_search(scope: Scope) -> Params:
 
 
 def withdrawn_search(scope: Scope, predecessors: list[int]) -> Params:
-    """A withdrawn identification stays on its taxon when that is retired, so the retired ones are searched too."""
+    """Retired taxa keep their withdrawn identifications, and some current ones, which the other search misses."""
     search: dict[str, str | int] = {
         "taxon_id": joined([*scope.taxon_ids, *predecessors]),
         "without_observation_taxon_id": joined(scope.taxon_ids),
+        "current": "any" if predecessors else "false",
     }
     if scope.area.place_id:
         search["place_id"] = scope.area.place_id

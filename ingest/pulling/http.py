@@ -27,6 +27,8 @@ ATTEMPTS_AT_FIRST_CONTACT = 3
 MAX_WAIT_SECONDS = 300
 # Throttling is counted by the minute, so it is waited out longer than other faults.
 THROTTLED_WAIT_FACTOR = 5
+# A proxy cannot reach these.
+LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 
 class RefusedError(ServiceError):
@@ -49,6 +51,14 @@ class _BusyError(Exception):
     def __init__(self, response: requests.Response) -> None:
         super().__init__(f"status {response.status_code}")
         self.response = response
+
+    @property
+    def asked_seconds(self) -> float | None:
+        """How long the service asks to be left alone."""
+        if (asked := self.response.headers.get("Retry-After", "")).isdecimal():
+            return float(asked)
+        now = _http_time(self.response.headers.get("Date", "")) or datetime.now(UTC)
+        return (until - now).total_seconds() if (until := _http_time(asked)) else None
 
 
 _PASSING = (_BusyError, requests.RequestException, msgspec.DecodeError)
@@ -116,6 +126,8 @@ class Client:
         if self._has_answered:
             self._count()
         url = self.service.url + path
+        if (host := urlsplit(url).hostname) in LOOPBACK:
+            options = options | {"proxies": {"no_proxy": host}}
         with self._session.request(method, url, timeout=self.service.timeout_seconds, **options) as response:
             if not self._has_answered:
                 self._has_answered = True
@@ -137,17 +149,16 @@ class Client:
         seconds: float = self.service.retry_seconds * 2 ** (state.attempt_number - 1)
         error = state.outcome and state.outcome.exception()
         if isinstance(error, _BusyError):
-            if (asked := error.response.headers.get("Retry-After", "")).isdecimal():
-                seconds = max(seconds, int(asked))
-            elif until := _http_time(asked):
-                now = _http_time(error.response.headers.get("Date", "")) or datetime.now(UTC)
-                seconds = max(seconds, (until - now).total_seconds())
+            if error.asked_seconds is not None:
+                seconds = max(seconds, error.asked_seconds)
             elif error.response.status_code == 429:
                 seconds *= THROTTLED_WAIT_FACTOR
         return min(seconds, MAX_WAIT_SECONDS)
 
     def _stop(self, state: tenacity.RetryCallState) -> bool:
         error = state.outcome and state.outcome.exception()
+        if isinstance(error, _BusyError) and (error.asked_seconds or 0) > MAX_WAIT_SECONDS:
+            return True
         is_absent = isinstance(error, requests.ConnectionError) and not self._has_answered
         return state.attempt_number >= self.service.attempts or (
             is_absent and state.attempt_number >= ATTEMPTS_AT_FIRST_CONTACT
@@ -170,6 +181,8 @@ def _http_time(text: str) -> datetime | None:
 
 def _cause(error: BaseException) -> str:
     if isinstance(error, _BusyError):
+        if (seconds := error.asked_seconds or 0) > MAX_WAIT_SECONDS:
+            return f"it answered with {error}, and asked for a pause of {seconds / 60:,.0f} minutes"
         return f"it kept answering with {error}"
     if isinstance(error, requests.Timeout):
         return "it timed out"

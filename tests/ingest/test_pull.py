@@ -142,6 +142,18 @@ def test_a_swap_of_a_study_species_is_followed_and_adds_no_error(study, world):
     ]
 
 
+def test_a_report_that_stays_current_on_a_retired_taxon_is_found(study, world):
+    ledger, old = world._ledger, world.taxonomy.named(world.species[1])
+    alone = [each for each in ledger.surviving() if [one.taxon for one in each.identifications] == [old]]
+    staying = next(each for each in alone if each.point and each.region.country == "NO")
+    world.swap_taxon(world.species[1], "Simularus novus")
+    ledger.delete(staying, staying.identifications[-1], world.now)
+    refresh(workspace := study())
+    assert rows(workspace, f"select reported_label from study_records where record_id = 'inat:{staying.id}'") == [
+        ("Simularus novus",)
+    ]
+
+
 def test_both_taxonomies_give_the_same_records_under_their_own_keys(study):
     refresh(workspace := study())
     col = table(workspace, "occurrences")

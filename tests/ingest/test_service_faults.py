@@ -45,6 +45,14 @@ def test_requests_are_paced_and_throttling_is_waited_out(study, services, monkey
     assert max(set(waits) - {31, 10}) == pytest.approx(60 / 50)
 
 
+def test_a_service_that_asks_for_a_long_pause_is_not_asked_again(study, services):
+    services.faults.retry_after = 3600
+    services.faults.inject("429", service="gbif")
+    with pytest.raises(ServiceError, match="asked for a pause of 60 minutes"):
+        idtrail.pull(study())
+    assert [request.fault for request in services.requests if request.service == "gbif"] == ["429"]
+
+
 @pytest.mark.parametrize("service", ["inaturalist", "gbif"])
 def test_an_unreachable_service_is_one_error_and_changes_nothing(study, services, world, service):
     refresh(workspace := study())
