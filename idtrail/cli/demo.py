@@ -15,7 +15,8 @@ from idtrail.cli.run import run_and_report
 def demo(folder: Path | None) -> None:
     """Run everything against a simulated world, offline. DIR defaults to idtrail-demo."""
     from idtrail.sandbox import serve
-    from idtrail.steps.simulated import compare_with_truth, demo_world, simulated_workspace
+    from idtrail.steps.simulated import demo_world, simulated_workspace
+    from idtrail.steps.simulated_truth import compare_with_truth
 
     folder = folder or workspace_folder("idtrail-demo")
     world = demo_world()

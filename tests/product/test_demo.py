@@ -2,7 +2,8 @@ import polars as pl
 import pytest
 
 import idtrail
-from idtrail.steps.simulated import demo_world, occupancy_errors
+from idtrail.steps.simulated import demo_world
+from idtrail.steps.simulated_truth import occupancy_errors
 from support.network import watched_network
 from support.processes import own_environment
 from support.workspaces import command, process, rows, table, value
