@@ -13,6 +13,8 @@ SCORE_MODELS = (SCORE, FUSED)
 # Takes every report to be right. It gives the shares that the others' are set beside.
 NAIVE = "naive"
 MODELS = (*PAPER_MODELS, POOLED, SCORE, FUSED)
+# `pooled` for a table with identifications, which the paper's models would pass over, and otherwise `variable`.
+AUTO = "auto"
 PRIORS = ("default", "paper")
 REGIMES = ("full", "reduced", "correlation")
 
@@ -31,7 +33,7 @@ class ModelSpec:
     of `states`. `region` and `observer` name columns by which `pooled` and `fused` let the mistakes vary.
     """
 
-    model: str = "variable"
+    model: str = AUTO
     ecology: str = ""
     classification: str = ""
     priors: str = "default"
@@ -48,7 +50,7 @@ class ModelSpec:
 
     def __post_init__(self) -> None:
         for name, value, known in (("model", self.model, MODELS), ("priors", self.priors, PRIORS)):
-            if value not in known and (name, value) != ("model", NAIVE):
+            if value not in known and not (name == "model" and value in (AUTO, NAIVE)):
                 raise InputError(f'Unknown {name} "{value}". Choose from: {", ".join(known)}.')
         check_sampling(self.seed, self.draws)
         if self.model in POOLED_MODELS and self.priors == "paper":

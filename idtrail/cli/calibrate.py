@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from idtrail.cli.fit import echo_table
 from idtrail.cli.options import workspace_folder, workspace_option
+from idtrail.cli.results import claim_folder, echo_table
 from idtrail.modeling import PAPER_MODELS, PRIORS, REGIMES
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
+
+_FILES = ("fits.parquet", "scores.parquet", "parameters.parquet", "rates.png", "bias.png", "correctness.png")
 
 
 def study_options[F: Callable[..., Any]](command: F) -> F:
@@ -65,6 +67,7 @@ def calibrate(out: Path, workers: int | None, scheduler: str | None, **design: A
     from idtrail.modeling.misclassification.figures import write_figures
     from idtrail.tabular import write_table
 
+    claim_folder(out, _FILES)
     with study_workers(workers, scheduler, modeling.compile_models) as executor:
         study = modeling.calibrate(out / "replicates", executor, **design)
     for name, table in (("fits", study.fits), ("scores", study.scores), ("parameters", study.parameters)):

@@ -7,14 +7,16 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from idtrail import modeling
+from idtrail.cli.results import claim_folder, echo_table
 from idtrail.errors import FitError
 from idtrail.modeling import MODELS, POOLED_MODELS, PRIORS, ModelSpec
-from idtrail.modeling.spec import SCORE_MODELS
+from idtrail.modeling.spec import AUTO, SCORE_MODELS
 
 if TYPE_CHECKING:
     import polars as pl
 
 _TABLE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_FILES = ("parameters.parquet", "predictions.parquet", "evaluation.parquet", "posterior.nc", "summary.json")
 _EXTRAS = (
     *(f"{name}.parquet" for name in ("validation", "comparison", "checks", "reliability", "shares")),
     "correctness.png",
@@ -24,7 +26,7 @@ _EXTRAS = (
 @click.command(context_settings={"show_default": True})
 @click.argument("table", type=_TABLE)
 @click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="Folder for the results.")
-@click.option("--model", type=click.Choice(MODELS), default=ModelSpec.model, help="The model to fit.")
+@click.option("--model", type=click.Choice([AUTO, *MODELS]), default=AUTO, help="auto: pooled if there are votes.")
 @click.option("--ecology", default="", metavar="FORMULA", help='Covariates of the true state: "x1 + x2".')
 @click.option("--classification", default="", metavar="FORMULA", help="Covariates of the mistakes.")
 @click.option("--reported", default=ModelSpec.reported, metavar="COLUMN", help="The first report.")
@@ -54,10 +56,13 @@ def fit(
     **options: Any,
 ) -> None:
     """Fit a misclassification model to a table of reported and verified names."""
+    from idtrail.modeling.misclassification.testimony import for_table
     from idtrail.tabular import read_table, write_table
 
+    claim_folder(out, (*_FILES, *_EXTRAS), table, grid)
     spec = ModelSpec(**options)
     records = read_table(table, text=[spec.reported, spec.verified])
+    spec = for_table(spec, records)
     cells = read_table(grid) if grid else None
     schemes = [modeling.split_by(records, validate_by, seed=spec.seed)] if validate_by else []
     schemes += [modeling.latest_fold(records, validate_latest)] if validate_latest else []
@@ -88,14 +93,6 @@ def fit(
     if plot:
         figures.write_correctness(result, plot, out / "correctness.png")
     click.echo(f"Results are in {out}.")
-
-
-def echo_table(table: "pl.DataFrame") -> None:
-    import polars as pl
-
-    plain = {"tbl_formatting": "NOTHING", "tbl_hide_column_data_types": True, "tbl_hide_dataframe_shape": True}
-    with pl.Config(**plain, tbl_rows=-1, tbl_cols=-1, tbl_width_chars=200, float_precision=3):  # type: ignore[arg-type]
-        click.echo(table)
 
 
 def _report(result: "modeling.Fit", out: Path) -> None:

@@ -15,6 +15,11 @@ from idtrail.modeling.bias.index import Bias
 if TYPE_CHECKING:
     from idtrail.modeling.bias.results import Distribution
 
+DISTRIBUTION_FILES = (
+    *(f"{name}.parquet" for name in ("scores", "importance", "held_out", "effort_importance", "weights", "maps")),
+    *("sweep.parquet", "survey.parquet", "importance.png", "maps.png", "summary.json"),
+)
+
 
 def write_bias(bias: Bias, folder: Path) -> None:
     contents = {"index.parquet": bias.table, "curves.parquet": bias.curves, "curves.png": figures.plot_bias(bias)}
@@ -36,7 +41,7 @@ def write_distribution(result: "Distribution", folder: Path, survey: pl.DataFram
         "survey.parquet": survey,
         "summary.json": result.summary,
     }
-    _write(contents, folder)
+    _write({name: contents[name] for name in DISTRIBUTION_FILES}, folder)
 
 
 def _write(contents: Mapping[str, Any], folder: Path) -> None:

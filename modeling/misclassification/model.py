@@ -25,6 +25,7 @@ from idtrail.modeling.misclassification.effects import Prior
 from idtrail.modeling.misclassification.likelihood import PROCESS_AXES
 from idtrail.modeling.misclassification.priors import DIRICHLET_MODELS, NEVER, SCORES, build_prior
 from idtrail.modeling.misclassification.records import BORROWED, read_records
+from idtrail.modeling.misclassification.testimony import for_table
 from idtrail.modeling.misclassification.transforms import to_coefficients
 from idtrail.modeling.spec import POOLED_MODELS, SCORE, ModelSpec
 
@@ -49,6 +50,7 @@ class Model:
     """Checks the table and prepares the arrays. It neither compiles nor samples."""
 
     def __init__(self, table: pl.DataFrame, spec: ModelSpec, borrowed: pl.DataFrame | None = None) -> None:
+        spec = for_table(spec, table)
         self.table, self.spec, self.borrowed = table, spec, borrowed
         self.spreads: dict[str, float] = {}
         self.dispersion = 1.0

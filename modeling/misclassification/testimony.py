@@ -1,13 +1,13 @@
 """What people said of a record after its report: other users' identifications, and the observer's own."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from idtrail.modeling.columns import as_codes, as_flags, as_text, find_column, refuse_values
 from idtrail.modeling.inference.density import Flags, Ints
-from idtrail.modeling.spec import COARSER, OTHER
+from idtrail.modeling.spec import AUTO, COARSER, OTHER, POOLED, ModelSpec
 
 VOTES, REVISED, REVISED_ALONE, EXPERT = COLUMNS = ("votes", "revised", "revised_alone", "expert")
 SEPARATOR = "|"
@@ -23,6 +23,14 @@ class Testimony:
     is_expert: Flags  # The verdict does not follow from the votes, and is taken as true
     was_reviewed: Flags
     is_given: bool
+
+
+def for_table(spec: ModelSpec, table: pl.DataFrame) -> ModelSpec:
+    """The spec with its model chosen, if that was left open."""
+    if spec.model != AUTO:
+        return spec
+    has_votes = find_column(table, VOTES) is not None
+    return replace(spec, model=POOLED if has_votes and spec.priors != "paper" else "variable")
 
 
 def read_testimony(

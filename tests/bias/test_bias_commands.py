@@ -53,8 +53,9 @@ def test_a_model_writes_its_tables_and_leaves_none_of_an_earlier_one(run, tmp_pa
     assert pl.read_parquet("map/survey.parquet")["variant"].to_list() == ["none", "thinned", "weighted", "both"]
     assert pl.read_parquet("map/maps.parquet").height == 3600
     assert (tmp_path / "map" / "maps.png").exists()
+    assert "would replace map/survey.parquet" in run(f"{line} --survey map/survey.parquet").output
     run(f"{line} --variants none")
-    names = sorted(path.name for path in (tmp_path / "map").iterdir())
+    names = sorted(path.name for path in (tmp_path / "map").glob("[!.]*"))
     assert names == ["held_out.parquet", "importance.parquet", "importance.png", "scores.parquet", "summary.json"]
 
 

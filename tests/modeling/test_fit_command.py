@@ -9,10 +9,18 @@ from click.testing import CliRunner
 
 from idtrail.cli import main
 from idtrail.errors import InputError, TooFewRecordsError
-from idtrail.modeling import ModelSpec, compile_models, fit_misclassification
+from idtrail.modeling import PRIORS, ModelSpec, compile_models, fit_misclassification
 from idtrail.modeling.inference import diagnostics
+from idtrail.modeling.misclassification.model import Model
 
-FILES = ["evaluation.parquet", "parameters.parquet", "posterior.nc", "predictions.parquet", "summary.json"]
+FILES = [
+    ".idtrail-results",
+    "evaluation.parquet",
+    "parameters.parquet",
+    "posterior.nc",
+    "predictions.parquet",
+    "summary.json",
+]
 
 
 def run_fit(table, folder, *options):
@@ -95,6 +103,20 @@ def test_a_study_tells_too_few_records_from_wrong_ones(reported, verified, error
     table = pl.DataFrame({"reported": reported, "verified": verified})
     with pytest.raises(error):
         fit_misclassification(table, ModelSpec(states=["a", "b"], study_inclusion=True))
+
+
+@pytest.mark.parametrize("name", ["validation.parquet", "summary.json"])
+def test_a_file_of_the_users_is_neither_replaced_nor_removed(records, tmp_path, name):
+    (theirs := tmp_path / "fit" / name).parent.mkdir()
+    theirs.write_text("mine")
+    result = run_fit(records, tmp_path)
+    assert (result.exit_code, f"would replace {theirs}" in result.stderr, theirs.read_text()) == (1, True, "mine")
+
+
+def test_the_default_model_reads_votes_where_there_are_any(records):
+    voted = records.with_columns(VOTES="verified")
+    chosen = [Model(table, ModelSpec(priors=priors)).spec.model for table in (records, voted) for priors in PRIORS]
+    assert chosen == ["variable", "variable", "pooled", "variable"]
 
 
 def test_each_extra_is_written_on_request_and_not_left_for_the_next_fit(records, tmp_path):

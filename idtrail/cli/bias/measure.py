@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from idtrail.cli.bias.options import FOLDER, TABLE, shared_options
-from idtrail.cli.fit import echo_table
+from idtrail.cli.results import claim_folder, echo_table
 from idtrail.modeling import bias
 
 
@@ -22,6 +22,8 @@ def measure(table: Path, reference: Path, out: Path | None, **options: Any) -> N
     """
     from idtrail.tabular import read_table
 
+    if out:
+        claim_folder(out, ("index.parquet", "curves.parquet", "curves.png", "index.json"), table, reference)
     result = bias.measure_bias(read_table(table), read_table(reference), **options)
     summary = result.summary
     kind = "grid cells" if summary["reference_is_grid"] else "random points"

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from idtrail.cli.bias.options import FOLDER, TABLE, names_option, shared_options
-from idtrail.cli.fit import echo_table
+from idtrail.cli.results import claim_folder, echo_table
 from idtrail.errors import InputError
 from idtrail.modeling import bias
 from idtrail.modeling.bias import VARIANTS, MapSpec
@@ -51,9 +51,10 @@ def model(
     **options: Any,
 ) -> None:
     """Map a species with boosted trees, with and without each correction, and score all on held-out blocks."""
-    from idtrail.modeling.bias.files import write_distribution
+    from idtrail.modeling.bias.files import DISTRIBUTION_FILES, write_distribution
     from idtrail.tabular import read_table
 
+    claim_folder(out, DISTRIBUTION_FILES, table, grid, *survey)
     spec = MapSpec(**options)
     if survey_response and not survey:
         raise InputError("--survey-response names a column of the survey. Give --survey too.")

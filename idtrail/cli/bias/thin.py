@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from idtrail.cli.bias.options import FILE, TABLE, names_option, shared_options
-from idtrail.cli.fit import echo_table
+from idtrail.cli.results import echo_table
 from idtrail.errors import InputError
 from idtrail.modeling import bias
 

@@ -1,6 +1,5 @@
 """`idtrail occupancy fit`."""
 
-import itertools
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from idtrail.cli.fit import echo_table
+from idtrail.cli.results import claim_folder, echo_table
 from idtrail.errors import FitError, InputError
 from idtrail.modeling import occupancy
 from idtrail.modeling.occupancy import OccupancySpec
@@ -18,7 +17,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 TABLE = click.Path(exists=True, dir_okay=False, path_type=Path)
-_TABLES = ("parameters.parquet", "rates.parquet", "sites.parquet")
+_FILES = ("parameters.parquet", "rates.parquet", "sites.parquet", "posterior.nc", "summary.json")
 _EXTRAS = ("comparison.parquet", "predictions.parquet", "to_verify.parquet", "effects.png")
 _SHOWN_ROWS, _SHOWN_SITES = 40, 5
 
@@ -84,11 +83,10 @@ def fit(
     TABLE has a row for each occasion, with `site`, `detected`, covariates and perhaps `method` (auto or verified).
     Or it has a row for each site, with numbered columns such as y1, y2 and y3.
     """
+    from idtrail.modeling.occupancy.model import Model
     from idtrail.tabular import read_table, write_table
 
-    for given, name in itertools.product(filter(None, (table, grid)), (*_TABLES, *_EXTRAS)):
-        if (out / name).exists() and given.samefile(out / name):
-            raise InputError(f"The results would replace {given}. Give another folder as --out.")
+    claim_folder(out, (*_FILES, *_EXTRAS), table, grid)
     spec = OccupancySpec(**options)
     rivals = {name_of(rival): rival for rival in (replace(spec, fp=text, random_fp=False) for text in compare)}
     rivals.pop(name_of(spec), None)
@@ -97,6 +95,9 @@ def fit(
         from idtrail.modeling.occupancy import figures
 
         figures.following(spec, plot)
+    # A rival that the table cannot serve is refused before the first fit.
+    for rival in rivals.values():
+        Model(records, rival)
     result = occupancy.fit_occupancy(records, spec)
     result.write(out)
     # An earlier fit's extras would pass for this one's.

@@ -11,9 +11,9 @@ import click
 from click.core import ParameterSource
 
 from idtrail.cli.calibrate import study_options, study_workers
-from idtrail.cli.fit import echo_table
 from idtrail.cli.occupancy.fit import TABLE, name_of, out_option, process_options, read_survey, stacked, table_options
 from idtrail.cli.options import refuse_same_file
+from idtrail.cli.results import claim_folder, echo_table
 from idtrail.errors import InputError
 from idtrail.modeling import occupancy
 from idtrail.modeling.occupancy import OccupancySpec, Survey
@@ -39,6 +39,7 @@ _SETTINGS = {
     "nrec": "Recorders.",
     "frac_confirmed": "The share of auto occasions that are checked.",
 }
+_FILES = ("estimates.parquet", "fits.parquet", "parameters.parquet", "enough.parquet", "coverage.png", "curve.png")
 _FRACTIONS = (0.1, 0.3, 0.5, 0.7, 0.9)
 _MOST_CELLS = 10_000
 
@@ -169,6 +170,7 @@ def _run(
     from idtrail.modeling.occupancy.model import Model
     from idtrail.tabular import write_table
 
+    claim_folder(out, _FILES, like)
     grid = {name: options.pop(name) or [None] for name in _SETTINGS}
     if (cells := math.prod(map(len, grid.values()))) > _MOST_CELLS:
         raise InputError(f"That grid has {cells:,} cells. Give at most {_MOST_CELLS:,}.")
