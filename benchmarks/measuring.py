@@ -1,6 +1,7 @@
 """Timing whole processes, and saying how a figure stands to its target."""
 
 import json
+import os
 import shutil
 import statistics
 import subprocess
@@ -14,6 +15,8 @@ DATA = ROOT.parent / "shared" / "data"
 WORK = ROOT / "build" / "benchmarks"
 IDTRAIL = [sys.executable, "-m", "idtrail"]
 TARGET_HEADINGS = ("Work", "Measured", "Target", "Met")
+# Both sides keep their bytecode, as Python does by default.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 # A process's peak memory starts from its parent's, so a tiny one stands in between.
 _STOPWATCH = """

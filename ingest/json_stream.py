@@ -8,7 +8,6 @@ from functools import partial
 import msgspec
 import numpy as np
 
-from idtrail.ahead import ahead
 from idtrail.errors import InputError
 from idtrail.tabular.source import Source
 
@@ -43,11 +42,11 @@ def _decode[T](read: Callable[[], bytes], kind: type[T], source: Source) -> Iter
     first = read().lstrip()
     if first.startswith(b"["):
         decode = msgspec.json.Decoder(list[kind], strict=False).decode  # type: ignore[valid-type]
-        for number, piece in enumerate(ahead(_pieces(first, read, source))):
+        for number, piece in enumerate(_pieces(first, read, source)):
             yield from decode(piece)[number > 0 :]
     else:
         decode_lines = msgspec.json.Decoder(kind, strict=False).decode_lines
-        for piece in ahead(_pieces(first, read, source)):
+        for piece in _pieces(first, read, source):
             yield from decode_lines(piece)
 
 

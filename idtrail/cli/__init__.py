@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so that `--help` stays quick."""
 
+import atexit
+import gc
 import logging
 
 import click
@@ -82,6 +84,9 @@ class _Echo(logging.Handler):
 @click.version_option(package_name="idtrail")
 def main() -> None:
     """Track what records were first reported as, and fit models that allow for the mistakes."""
+    # Most objects are the libraries' own and last to the end, so collecting seldom, and not at exit, saves time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     log = logging.getLogger("idtrail")
     log.handlers, log.propagate = [_Echo()], False
     log.setLevel(logging.INFO)

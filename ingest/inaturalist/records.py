@@ -106,7 +106,7 @@ def observation_rows(
             "longitude": longitude,
             "coordinate_uncertainty_m": _column(records, "public_positional_accuracy", pl.Float64),
             "is_obscured": _column(records, "obscured", pl.Boolean),
-            "place_ids": _id_lists([r.place_ids for r in records]).list.sort(),
+            "place_ids": _id_lists([r.place_ids and sorted(r.place_ids) for r in records]),
             "is_captive": _column(records, "captive", pl.Boolean),
             "quality_grade": _column(records, "quality_grade", pl.String),
             "licence": licence_codes(_column(records, "license_code", pl.String)),
