@@ -51,8 +51,10 @@ build/elapid: | .venv/installed
 	$(UV) venv --quiet --python $(BIN)/python $@
 	$(UV) pip install --quiet --python $@/bin/python "elapid==1.0.4"
 
+# DuckDB 1.1 has no build for Python 3.14. uv fetches an older Python where the machine has none.
 build/duckdb-%: | .venv/installed
-	$(UV) pip install --quiet --python $(BIN)/python --target $@ "duckdb==$*.*"
+	$(UV) venv --quiet --no-project --python ">=3.9,<3.14" $@
+	$(UV) pip install --quiet --python $@/bin/python "duckdb==$*.*"
 
 $(UV):
 	python3 -m venv .tools

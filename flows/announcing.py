@@ -51,7 +51,7 @@ def announce_failure(folder: str, problem: str) -> None:
     """Of a run that was stopped. Its workspace may be missing, or its settings unreadable."""
     try:
         announce(Workspace.open(folder), Run(problem=problem))
-    except (IdtrailError, OSError):
+    except IdtrailError, OSError:
         name = Operations().name
         create_markdown_artifact(as_text(problem), key=suffixed("idtrail-status", name))
         emit_event("idtrail.run.failed", {"prefect.resource.id": resource_id(name)}, payload={"problems": [problem]})

@@ -36,7 +36,7 @@ class Workspace:
     root: Path
 
     @classmethod
-    def open(cls, folder: "str | Path | Workspace" = ".") -> "Workspace":
+    def open(cls, folder: str | Path | Workspace = ".") -> Workspace:
         """The workspace in a folder. Settings are read when first used, and then stay as read."""
         if isinstance(folder, Workspace):
             return folder
@@ -100,7 +100,7 @@ class Workspace:
         return self.root / "cache"
 
     @cached_property
-    def settings(self) -> "Settings":
+    def settings(self) -> Settings:
         from idtrail.settings import load_settings
 
         return load_settings(self.settings_path)
@@ -124,7 +124,7 @@ class Workspace:
         """One that is lost or damaged reads as if nothing had run, and the next run writes it afresh."""
         try:
             return msgspec.json.decode((self.store / "journal.json").read_bytes(), type=Journal)
-        except (FileNotFoundError, msgspec.DecodeError):
+        except FileNotFoundError, msgspec.DecodeError:
             return Journal()
 
     @contextmanager

@@ -32,7 +32,7 @@ class Design:
     dropped: list[str]
     centre: Floats
     scale: Floats
-    _encoder: "_Encoder"
+    _encoder: _Encoder
     group_column: str = ""
     groups: tuple[str, ...] = ()
 
@@ -45,7 +45,7 @@ class Design:
         """The table less the levels that the fit never saw, and the values beyond a spline's knots."""
         return self._encoder.within_reach(table)
 
-    def with_groups(self, column: str, groups: Sequence[str]) -> "Design":
+    def with_groups(self, column: str, groups: Sequence[str]) -> Design:
         return replace(
             self,
             names=[*self.names, *(f"{column}[{group}]" for group in groups)],

@@ -22,7 +22,7 @@ def describe(draws: Floats, interval: float = 0.95) -> dict[str, Floats]:
     return {"mean": draws.mean(axis=0), "lower": lower, "upper": upper}
 
 
-def draws_tree(variables: list[tuple[str, dict[str, list[str]], Any]], method: str) -> "xr.DataTree":
+def draws_tree(variables: list[tuple[str, dict[str, list[str]], Any]], method: str) -> xr.DataTree:
     """ArviZ's tree, from each variable's name, axes and draws. Each has dimensions of its own."""
     import xarray as xr
 
@@ -43,7 +43,7 @@ def draws_tree(variables: list[tuple[str, dict[str, list[str]], Any]], method: s
 
 
 def write_fit(
-    directory: Path, tables: Mapping[str, pl.DataFrame], posterior: "xr.DataTree", summary: Mapping[str, Any]
+    directory: Path, tables: Mapping[str, pl.DataFrame], posterior: xr.DataTree, summary: Mapping[str, Any]
 ) -> None:
     """Write the files of a fit, replacing any that are there. None moves in until all are whole."""
     directory.mkdir(parents=True, exist_ok=True)

@@ -15,12 +15,12 @@ from idtrail.reporting.policy import Policy
 from idtrail.reporting.privacy import PublicTable, public_table, whole_table
 from idtrail.reporting.public_grid import public_grid
 from idtrail.settings.section import suggest
+from idtrail.store.kinds import LICENCES
 from idtrail.tabular.writing import check_ending, write_table
 
 RESERVED = "all rights reserved"
 # A large table is sorted on disk, and passes to the file in batches. Each thread needs memory of its own to sort.
 _THREADS, _MEMORY_MB, _BATCH_ROWS = 2, 400, 30_000
-_LICENCES = ("cc0", "cc-by", "cc-by-nc", "cc-by-sa", "cc-by-nd", "cc-by-nc-sa", "cc-by-nc-nd")
 _NAMED = ("reported_name", "accepted_name", "actual_name", "present_name", "alternative_name", "name", "state", "label")
 _ADDED = {
     "link": "The record's page, which credits its observer.",
@@ -192,8 +192,8 @@ def _why_empty(db: Database, table: str, wanted: Selection, removed: Mapping[str
 
 def _licence(spelling: str) -> str:
     code = "-".join(spelling.lower().replace("_", " ").replace("-", " ").split())
-    if code not in _LICENCES:
-        raise InputError(f'"{spelling}" is not a licence. Choose from: {", ".join(_LICENCES)}.')
+    if code not in LICENCES:
+        raise InputError(f'"{spelling}" is not a licence. Choose from: {", ".join(LICENCES)}.')
     return code
 
 

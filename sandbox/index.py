@@ -23,7 +23,7 @@ class IndexedIdentification:
     is_current: bool
     is_own: bool
     is_change: bool
-    observation: "IndexedObservation"
+    observation: IndexedObservation
 
 
 @dataclass(slots=True, eq=False)

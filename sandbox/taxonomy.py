@@ -36,11 +36,11 @@ class Taxon:
     def id(self) -> int:
         return self.lineage[-1]
 
-    def contains(self, other: "Taxon") -> bool:
+    def contains(self, other: Taxon) -> bool:
         """Whether `other` is this taxon or lies below it."""
         return self.id in other.lineage
 
-    def conflicts_with(self, other: "Taxon") -> bool:
+    def conflicts_with(self, other: Taxon) -> bool:
         return not self.contains(other) and not other.contains(self)
 
     def to_json(self) -> dict[str, Any]:

@@ -39,7 +39,8 @@ def scale():
     """Both covariates are continuous, so no two rows collapse."""
     options = "--ecology x --classification z --draws 1000"
     small, large = (
-        measure([*FIT, made(f"states-{size}.parquet", simulate, size), *options.split()]) for size in (10**5, 10**6)
+        measure([*FIT, made(f"states-{size}.parquet", simulate, size), *options.split()], clearing=OUT)
+        for size in (10**5, 10**6)
     )
     found = f"{large.cpu / small.cpu:.1f}x: {large.cpu:.0f} CPU s, beside {small.cpu:.0f}"
     work = "`variable`, a million records of four states, 1,000 draws"
@@ -66,7 +67,8 @@ def as_processes(work, ours, plain, goal):
 def quickest(command, runs=1):
     """With more than one run, the first also warms any cache."""
     results = [
-        SimpleNamespace(cpu=measure(command).cpu, **json.loads((OUT / "summary.json").read_text())) for _ in range(runs)
+        SimpleNamespace(cpu=measure(command, clearing=OUT).cpu, **json.loads((OUT / "summary.json").read_text()))
+        for _ in range(runs)
     ]
     return min(results, key=lambda each: each.cpu)
 

@@ -65,7 +65,7 @@ def plain_loop(name: str) -> Loop:
     @torch.inference_mode()
     def embed(photos: list[bytes]) -> NDArray[np.float32]:
         parts = []
-        for batch in itertools.batched(photos, BATCH):
+        for batch in itertools.batched(photos, BATCH, strict=False):
             images = [Image.open(io.BytesIO(photo)).convert("RGB") for photo in batch]
             output = model(**preprocess(images, return_tensors="pt"))
             if is_dinov2:

@@ -28,7 +28,7 @@ def study_options[F: Callable[..., Any]](command: F) -> F:
 
 def study_workers(
     workers: int | None, scheduler: str | None, compile_here: Callable[[], object]
-) -> "AbstractContextManager[Executor]":
+) -> AbstractContextManager[Executor]:
     from idtrail import modeling
     from idtrail.cluster import open_workers
     from idtrail.workspace import SETTINGS_FILE, Workspace

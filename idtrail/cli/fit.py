@@ -95,7 +95,7 @@ def fit(
     click.echo(f"Results are in {out}.")
 
 
-def _report(result: "modeling.Fit", out: Path) -> None:
+def _report(result: modeling.Fit, out: Path) -> None:
     summary = result.summary
     if not summary["converged"]:
         raise FitError(
@@ -120,7 +120,7 @@ def _report(result: "modeling.Fit", out: Path) -> None:
     _echo_scores(result.evaluation)
 
 
-def _echo_scores(scores: "pl.DataFrame") -> None:
+def _echo_scores(scores: pl.DataFrame) -> None:
     echo_table(scores.select("scheme", "predictor", "records", "accuracy", "correction", "retention", "log_loss"))
     for row in scores.unique("scheme", keep="first", maintain_order=True).iter_rows(named=True):
         if unscored := row["unscored_records"]:
@@ -135,7 +135,7 @@ def _rival(spec: ModelSpec, model: str) -> ModelSpec:
     return replace(spec, model=model, priors="default")
 
 
-def _converged(records: "pl.DataFrame", spec: ModelSpec) -> "modeling.Fit":
+def _converged(records: pl.DataFrame, spec: ModelSpec) -> modeling.Fit:
     result = modeling.fit_misclassification(records, spec)
     if problem := result.summary["problem"]:
         raise FitError(f"The {spec.model} model did not converge, so it cannot be compared. {problem} Try more draws.")

@@ -25,7 +25,7 @@ def forget(who: tuple[str, ...], yes: bool, even_if_absent: bool) -> None:
     """
     from idtrail.steps import forgetting
 
-    def confirm(found: "Forgotten") -> bool:
+    def confirm(found: Forgotten) -> bool:
         lines = [
             f"To be erased: {len(found.record_ids):,} records, with {found.photos:,} photos.",
             f"To be made anonymous: {found.identifications:,} identifications of other people's records.",

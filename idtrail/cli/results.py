@@ -30,7 +30,7 @@ def claim_folder(folder: Path, names: Collection[str], *inputs: Path | None) -> 
     click.get_current_context().call_on_close(note)
 
 
-def echo_table(table: "pl.DataFrame") -> None:
+def echo_table(table: pl.DataFrame) -> None:
     import polars as pl
 
     plain = {"tbl_formatting": "NOTHING", "tbl_hide_column_data_types": True, "tbl_hide_dataframe_shape": True}

@@ -44,7 +44,7 @@ def unresolved_names(folder: Path) -> str | None:
     return f"Names that match no stored taxon, and are compared by spelling: {listed}" if names else None
 
 
-def run_lines(run: "Run", folder: Path) -> list[str]:
+def run_lines(run: Run, folder: Path) -> list[str]:
     pull = run.pull
     lines = []
     if pull.requests:

@@ -18,7 +18,7 @@ from idtrail.settings.studies import RESERVED_NAMES, Covariate, Region, Study
 MAX_BYTES = 1 << 20
 
 
-def load_settings(path: Path) -> "Settings":
+def load_settings(path: Path) -> Settings:
     """Read and validate a settings file. Every fault found is named in one error."""
     if path.stat().st_size > MAX_BYTES:
         raise SettingsError(f"{path} is over {MAX_BYTES >> 20} MB. Put long lists of names in files of their own.")

@@ -11,7 +11,7 @@ from idtrail.settings.section import Section
 def _time_zone(name: str) -> str:
     try:
         ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         raise ValueError(f'"{name}" is not a time zone, such as "Europe/Oslo"') from None
     return name
 

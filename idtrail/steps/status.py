@@ -75,7 +75,7 @@ def read_status(workspace: Workspace | str | Path = ".", journal: Journal | None
     return [_row(workspace, journal, manifest, *key, now) for key in workspace.study_regions()]
 
 
-def status_table(rows: list[RegionStatus]) -> "pl.DataFrame":
+def status_table(rows: list[RegionStatus]) -> pl.DataFrame:
     import polars as pl
 
     from idtrail.store.kind import TIME

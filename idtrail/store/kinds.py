@@ -9,6 +9,7 @@ from idtrail.store.kind import TIME, Kind
 
 PSEUDONYM = pl.UInt64
 INATURALIST_DATASET = "50c9509d-22c7-4a22-a47d-8c48425ef4a7"
+LICENCES = ("cc0", "cc-by", "cc-by-nc", "cc-by-sa", "cc-by-nd", "cc-by-nc-sa", "cc-by-nc-nd")
 HIGHER_RANKS = ("kingdom", "phylum", "class", "order", "family", "genus")
 
 

@@ -20,7 +20,7 @@ ROW_GROUP_ROWS = 30_000
 
 
 @contextmanager
-def transaction(workspace: Workspace) -> Iterator["Transaction"]:
+def transaction(workspace: Workspace) -> Iterator[Transaction]:
     """Yield a transaction. Whatever it has not committed when the block ends is discarded."""
     with workspace.scratch() as scratch:
         yield Transaction(workspace, scratch)

@@ -97,7 +97,7 @@ class Source:
                 "Split it, or keep only what is needed."
             )
 
-    def members(self) -> list["Source"]:
+    def members(self) -> list[Source]:
         """The files in this zip archive, without clutter."""
         archive = self._as_archive()
         names = [entry.filename for entry in archive.infolist() if entry.file_size and entry.filename]

@@ -29,7 +29,7 @@ _PARQUET_DAMAGE = (
 )
 
 
-def open_table(source: Source) -> "Table":
+def open_table(source: Source) -> Table:
     """The table in a file, whose format is told from its content."""
     magic = source.head(4)
     if magic == PARQUET:

@@ -187,7 +187,7 @@ class GbifFeed:
                 raise downloads.DownloadLostError(
                     f"GBIF download {download.key} holds {read:,} of its {download.total_records:,} records."
                 )
-        except (downloads.DownloadLostError, HeldBackError, InputError):
+        except downloads.DownloadLostError, HeldBackError, InputError:
             cursor.download_key = None
             raise
         if download.key not in self._mirror.query("select source_id from stored_sources")["source_id"]:

@@ -35,7 +35,7 @@ def _title_in(file: Source) -> str | None:
         for *_, element in parser.read_events():
             if isinstance(element, ElementTree.Element) and element.tag == "title":
                 return "".join(element.itertext())
-    except (ElementTree.ParseError, LookupError, ValueError, InputError):
+    except ElementTree.ParseError, LookupError, ValueError, InputError:
         log.debug("%s has no readable title", file.name, exc_info=True)
     return None
 

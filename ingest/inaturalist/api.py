@@ -95,14 +95,14 @@ class Api:
 
     def by_id(self, ids: Iterable[int], search: Params | None = None) -> Iterator[tuple[list[Observation], set[int]]]:
         """Records in batches, each with the ids that did not come."""
-        for batch in batched(sorted(ids), PAGE_SIZE):
+        for batch in batched(sorted(ids), PAGE_SIZE, strict=False):
             records = self._all_of(batch, search or {})
             yield records, set(batch) - {record.id for record in records}
 
     def confirm_absent(self, ids: set[int]) -> Iterator[tuple[list[Observation], set[int]]]:
         """Ask again for missing records, beside one that exists, so that an empty reply deletes nothing."""
         latest = self._search({"per_page": 1}, "id", Page[Located]).results
-        for batch in batched(sorted(ids), PAGE_SIZE - 1):
+        for batch in batched(sorted(ids), PAGE_SIZE - 1, strict=False):
             records = self._all_of([*batch, *(witness.id for witness in latest)], {})
             if not latest or not records:
                 raise ServiceError("iNaturalist is answering with empty results. Nothing was deleted; run again later.")
@@ -119,7 +119,7 @@ class Api:
         return self.client.get("/v1/identifications", withdrawn_page(search, above, below), Page[Withdrawn])
 
     def taxa(self, ids: Iterable[int]) -> Iterator[list[Taxon]]:
-        for batch in batched(sorted(ids), TAXA_PER_REQUEST):
+        for batch in batched(sorted(ids), TAXA_PER_REQUEST, strict=False):
             yield self.client.get(f"/v1/taxa/{joined(batch)}", {}, Page[Taxon]).results
 
     def search_taxa(self, name: str) -> list[Taxon]:

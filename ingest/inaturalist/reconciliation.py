@@ -15,15 +15,14 @@ from idtrail.ingest.pulling.differences import differences
 from idtrail.ingest.pulling.listing import Listing
 from idtrail.progress import log, progress
 from idtrail.settings.services import Sync
-from idtrail.store.kinds import OBSERVATIONS
+from idtrail.store.kinds import LICENCES, OBSERVATIONS
 from idtrail.store.reading import newest
 
-_LICENCES = ("cc0", "cc-by", "cc-by-nc", "cc-by-nd", "cc-by-sa", "cc-by-nc-nd", "cc-by-nc-sa")
 # Votes on quality and an account's licence change a record silently. Each entry is a filter, the stored
 # column that it matches, and a value. `needs_id` and no licence are what is left.
 FACETS = [
     *[("quality_grade", "quality_grade", grade) for grade in ("research", "casual")],
-    *[("license", "licence", code) for code in _LICENCES],
+    *[("license", "licence", code) for code in LICENCES],
 ]
 
 
@@ -115,6 +114,6 @@ class Reconciliation:
             union select observation_id from {searches.study_identifications_sql(feed.scope, unsearched)}
         """).filter(pl.first() > self._cursor.unsearched_position)
         wanted = set(ids.to_series()).difference(feed.current.items, self._histories.deleted, self._histories.fresh)
-        for batch in batched(sorted(wanted), 5 * PAGE_SIZE):
+        for batch in batched(sorted(wanted), 5 * PAGE_SIZE, strict=False):
             self._histories.refetch(batch)
             self._cursor.unsearched_position = batch[-1]

@@ -202,6 +202,6 @@ def _said(response: requests.Response) -> str:
     try:
         body = response.json()
         text = body.get("error") or "; ".join(str(fault["message"]) for fault in body["errors"])
-    except (ValueError, AttributeError, KeyError, TypeError):
+    except ValueError, AttributeError, KeyError, TypeError:
         text = response.text
     return " ".join(str(text).split())[:300]

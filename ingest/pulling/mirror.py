@@ -24,7 +24,7 @@ CHECKPOINT_ROWS = 5_000
 
 
 @contextmanager
-def mirroring(workspace: Workspace) -> Iterator["Mirror"]:
+def mirroring(workspace: Workspace) -> Iterator[Mirror]:
     with transaction(workspace) as staged, reading(workspace, workspace.manifest(), staged.scratch) as db:
         yield Mirror(staged, db)
 

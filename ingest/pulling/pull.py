@@ -176,7 +176,7 @@ class _Puller:
             if not region.result.problem:
                 try:
                     work(region)
-                except (BudgetSpentError, UnreachableError):
+                except BudgetSpentError, UnreachableError:
                     raise
                 except IdtrailError as error:
                     region.result.problem = str(error)

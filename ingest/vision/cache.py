@@ -29,7 +29,7 @@ _SCHEMA = """
 
 
 @contextmanager
-def photo_cache(folder: Path) -> Iterator["PhotoCache"]:
+def photo_cache(folder: Path) -> Iterator[PhotoCache]:
     folder.mkdir(parents=True, exist_ok=True)
     try:
         with closing(sqlite3.connect(folder / FILE)) as db:

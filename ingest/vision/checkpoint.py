@@ -45,7 +45,7 @@ def find_backbone(name: str, root: Path, *, offline: bool) -> Backbone:
     return Backbone(name, folder.name, Checkpoint(name, folder).fingerprint())
 
 
-def open_checkpoint(backbone: Backbone) -> "Checkpoint":
+def open_checkpoint(backbone: Backbone) -> Checkpoint:
     name, revision = backbone.name, backbone.revision
     checkpoint = Checkpoint(name, _download(name, revision, offline=False) if revision else Path(name))
     if checkpoint.fingerprint() != backbone.fingerprint:

@@ -33,7 +33,7 @@ def embed_photos(
             advance(len(batch))
 
         try:
-            for batch in itertools.batched(photo_ids, PHOTOS_PER_TASK):
+            for batch in itertools.batched(photo_ids, PHOTOS_PER_TASK, strict=False):
                 if len(tasks) == MAX_TASKS:
                     keep_oldest()
                 tasks.append((batch, pool.submit(worker.embed, backbone, device, list(map(cache.file, batch)))))

@@ -41,7 +41,7 @@ class Graph:
         self._graph.node.append(onnx.helper.make_node(kind, list(map(self._named, inputs)), names, **attributes))
         return names
 
-    def compile(self, outputs: Sequence[str], provider: str = CPU) -> "Network":
+    def compile(self, outputs: Sequence[str], provider: str = CPU) -> Network:
         self._graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, outputs))
         return Network(self._model.SerializeToString(), provider)
 

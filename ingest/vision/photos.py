@@ -63,7 +63,7 @@ def fetch_photos(photos: pl.DataFrame, cache: PhotoCache, settings: Settings, ta
 
 
 def _fetch_from(
-    client: Client, photos: pl.DataFrame, cache: PhotoCache, meter: "_Meter", advance: Callable[[int], None]
+    client: Client, photos: pl.DataFrame, cache: PhotoCache, meter: _Meter, advance: Callable[[int], None]
 ) -> str | None:
     """Return why it gave up, if it did. A run of failures is the host's fault unless a photo that came before comes."""
 

@@ -40,7 +40,7 @@ def build(checkpoint: Checkpoint, weights: Weights, provider: str, *, in_bytes: 
     return layers.graph.compile([op("Sqrt", op("Flatten", op("GlobalAveragePool", features)))], provider)
 
 
-def _forward(layers: "_InFloats", weights: Weights) -> str:
+def _forward(layers: _InFloats, weights: Weights) -> str:
     """transformers and timm give the same weights different names."""
     is_timm = "conv1.weight" in weights
 

@@ -44,7 +44,7 @@ def plot_bias(bias: Bias) -> Figure:
     return figure
 
 
-def plot_importance(result: "Distribution") -> Figure:
+def plot_importance(result: Distribution) -> Figure:
     table = result.importance.filter(pl.col("importance").mean().over("covariate").rank("dense", descending=True) <= 30)
     table = table.sort(pl.col("importance").mean().over("covariate"), "covariate", maintain_order=True)
     names, variants = table["covariate"].unique(maintain_order=True), result.summary["variants"]
@@ -60,7 +60,7 @@ def plot_importance(result: "Distribution") -> Figure:
     return figure
 
 
-def plot_maps(result: "Distribution") -> Figure | None:
+def plot_maps(result: Distribution) -> Figure | None:
     """Each variant above its difference from the first. None if the grid has no coordinates."""
     spec, (first, *others) = result.training.spec, result.summary["variants"]
     places = None if result.grid is None else locate_if_placed(result.grid, spec.coordinates, spec.units)

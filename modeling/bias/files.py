@@ -26,7 +26,7 @@ def write_bias(bias: Bias, folder: Path) -> None:
     _write(contents | {"index.json": bias.summary}, folder)
 
 
-def write_distribution(result: "Distribution", folder: Path, survey: pl.DataFrame | None = None) -> None:
+def write_distribution(result: Distribution, folder: Path, survey: pl.DataFrame | None = None) -> None:
     has_effort, has_grid = result.training.spec.has_effort, result.grid is not None
     contents = {
         "scores.parquet": result.scores,

@@ -38,7 +38,7 @@ class Places:
     def __len__(self) -> int:
         return len(self.x)
 
-    def __getitem__(self, rows: Ints | Flags) -> "Places":
+    def __getitem__(self, rows: Ints | Flags) -> Places:
         return replace(self, x=self.x[rows], y=self.y[rows])
 
     @property

@@ -37,7 +37,7 @@ class Sites:
     def __len__(self) -> int:
         return len(self.row)
 
-    def __getitem__(self, rows: Ints | Flags) -> "Sites":
+    def __getitem__(self, rows: Ints | Flags) -> Sites:
         return Sites(**{name: column[rows] for name, column in vars(self).items()})
 
 

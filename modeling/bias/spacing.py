@@ -97,7 +97,7 @@ def _choose(points: Floats, ranks: Ints, radius: float, rng: np.random.Generator
     return np.flatnonzero(passes[best[clump], np.arange(len(points))])
 
 
-def _loneliest_first(close: "csr_array[np.int32]", ranks: Ints, rng: np.random.Generator) -> Flags:
+def _loneliest_first(close: csr_array[np.int32], ranks: Ints, rng: np.random.Generator) -> Flags:
     """Go by rank, then from the fewest open neighbours to the most, and keep each point that is still open."""
     starts, neighbours = close.indptr, close.indices
     is_open, is_kept = np.ones(len(ranks), dtype=bool), np.zeros(len(ranks), dtype=bool)

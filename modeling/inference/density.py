@@ -70,7 +70,7 @@ class Density:
             logp, gradient = logp + more, gradient + its_gradient
         return float(logp), gradient
 
-    def thinned(self, blocks: int) -> "Density":
+    def thinned(self, blocks: int) -> Density:
         """A cheap likeness, from about so many evenly spaced blocks. It has a flatter peak in about the same place."""
         likeness = copy.copy(self)
         stride = len(self._blocks) // blocks

@@ -40,7 +40,7 @@ class Cells:
     score_index: Ints  # (cell,)
     count: Floats  # (cell,)
 
-    def blocks(self, length: int) -> Iterator["Cells"]:
+    def blocks(self, length: int) -> Iterator[Cells]:
         """The cells in runs, each with only the covariate rows and patterns that it uses."""
         for first in range(0, len(self.count), length):
             part = slice(first, first + length)
@@ -65,12 +65,12 @@ class Cells:
                 count=self.count[part],
             )
 
-    def of_sets(self, sets: Floats, which: Ints | int) -> "Cells":
+    def of_sets(self, sets: Floats, which: Ints | int) -> Cells:
         """The chance at each cell's covariates of one of `sets`, given as `admitted` is."""
         nothing = np.zeros_like(self.event)
         return replace(self, admitted=sets, event=nothing + sets.shape[-1] + which, evidence_index=nothing)
 
-    def with_scores(self, kept: Flags | bool) -> "Cells":
+    def with_scores(self, kept: Flags | bool) -> Cells:
         return replace(self, score_index=self.score_index * kept)
 
 

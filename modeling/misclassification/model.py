@@ -69,7 +69,7 @@ class Model:
         self.reference = self.records.scores.reference(self.records.count)
         self._lay_out()
 
-    def given(self, spreads: Mapping[str, float], dispersion: float = 1) -> "Model":
+    def given(self, spreads: Mapping[str, float], dispersion: float = 1) -> Model:
         """The same model with what `pilot.py` estimates held fixed."""
         model = copy.copy(self)
         model.spreads, model.dispersion = dict(spreads), dispersion

@@ -37,7 +37,7 @@ def parameter_table(estimate: Estimate) -> pl.DataFrame:
     return pl.concat([pl.DataFrame(schema=_SCHEMA), *tables], how="diagonal_relaxed").fill_nan(None)
 
 
-def posterior_tree(estimate: Estimate) -> "xr.DataTree":
+def posterior_tree(estimate: Estimate) -> xr.DataTree:
     model, posterior = estimate.model, estimate.posterior
     included = ("included", {"term": model.optional_terms}, _patterns(model)[posterior.source])
     return draws_tree([included, *_reported(model, estimate.reported)], posterior.diagnostics.method)

@@ -44,7 +44,7 @@ class Scores:
     own_name: Flags  # (state, label + 1): whether the label reports that state
     is_weighed: bool  # False for the paper's model, which takes scores at face value
 
-    def apart_from(self, x: Floats, count: Floats) -> "Scores":
+    def apart_from(self, x: Floats, count: Floats) -> Scores:
         """Less each label's quadratic trend with the ecological covariates `x`, as (term, row).
 
         A classifier that is told the place repeats what the ecology says, which would then count twice.

@@ -31,7 +31,7 @@ class Fit:
         return parameter_table(self.estimate)
 
     @functools.cached_property
-    def posterior(self) -> "xr.DataTree":
+    def posterior(self) -> xr.DataTree:
         """The draws behind `parameters`, as ArviZ reads them."""
         return posterior_tree(self.estimate)
 

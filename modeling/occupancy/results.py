@@ -54,7 +54,7 @@ class OccupancyFit:
         return doubtful.sort("priority", descending=True, maintain_order=True)
 
     @functools.cached_property
-    def posterior(self) -> "xr.DataTree":
+    def posterior(self) -> xr.DataTree:
         """The draws behind `parameters`, as ArviZ reads them."""
         draws, groups = (
             tables.parameter_draws(self.estimate.model, self.estimate.values),

@@ -1,6 +1,5 @@
 """An analyst's connection, from any recent DuckDB, neither blocks nor damages a refresh."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -31,15 +30,15 @@ COUNT = "select count(*) from verifications"
 @pytest.fixture(params=["1.1", "1.4", "2."])
 def analyst(request):
     """Connect from another process, with the client of this version. `make test` installs the older ones."""
-    client = BUILD / f"duckdb-{request.param}"
-    if request.param != "2." and not client.is_dir():
-        pytest.skip(f"run `make build/{client.name}`")
+    python = Path(sys.executable) if request.param == "2." else BUILD / f"duckdb-{request.param}/bin/python"
+    if not python.exists():
+        pytest.skip(f"run `make build/duckdb-{request.param}`")
 
     @contextmanager
     def connected(database, *, read_only):
-        line = [sys.executable, "-c", ANALYST, database, str(read_only)]
+        line = [python, "-c", ANALYST, database, str(read_only)]
         options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "cwd": "/"}
-        with subprocess.Popen(line, env=os.environ | {"PYTHONPATH": str(client)}, **options) as child:
+        with subprocess.Popen(line, **options) as child:
             assert child.stdout.readline().startswith(request.param)
 
             def ask(sql):

@@ -70,7 +70,7 @@ def model(
     click.echo(f"Results are in {out}.")
 
 
-def _read_survey(paths: tuple[Path, ...]) -> "pl.DataFrame":
+def _read_survey(paths: tuple[Path, ...]) -> pl.DataFrame:
     """Several files hold the same sites, and are matched by the columns that they share."""
     import polars as pl
 
@@ -86,7 +86,7 @@ def _read_survey(paths: tuple[Path, ...]) -> "pl.DataFrame":
                 if shared
                 else None
             )
-        except (pl.exceptions.ComputeError, pl.exceptions.SchemaError):
+        except pl.exceptions.ComputeError, pl.exceptions.SchemaError:
             joined = None
         if joined is None or not joined.height == survey.height == other.height:
             raise InputError(
@@ -97,7 +97,7 @@ def _read_survey(paths: tuple[Path, ...]) -> "pl.DataFrame":
     return survey
 
 
-def _report(result: "bias.Distribution") -> None:
+def _report(result: bias.Distribution) -> None:
     summary, spec = result.summary, result.training.spec
     click.echo(
         f"Fitted {summary['sites']:,} {summary['design']} sites with {summary['presences']:,.0f} presences "

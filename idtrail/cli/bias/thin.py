@@ -74,7 +74,7 @@ def thin(
     click.echo(f"Kept {keep.sum():,} of {rows.height:,} rows, {rule} ({', '.join(places.columns)} in {places.units}).")
 
 
-def _as_given(path: Path, rows: "pl.DataFrame") -> "pl.DataFrame":
+def _as_given(path: Path, rows: pl.DataFrame) -> pl.DataFrame:
     """Codes such as 007 and 12E3 look like numbers, and must be written back as they came."""
     import polars as pl
 
@@ -90,7 +90,7 @@ def _as_given(path: Path, rows: "pl.DataFrame") -> "pl.DataFrame":
     return rows.with_columns(*codes, *(_with_namibia(path, name) for name in countries if rows[name].has_nulls()))
 
 
-def _with_namibia(path: Path, name: str) -> "pl.Series":
+def _with_namibia(path: Path, name: str) -> pl.Series:
     """A column of countries, in which NA is a code and no missing value."""
     import polars as pl
 

@@ -123,7 +123,7 @@ def fit(
     click.echo(f"Results are in {out}.")
 
 
-def read_survey(path: Path, spec: OccupancySpec, auto: str | None, verified: str | None) -> "pl.DataFrame":
+def read_survey(path: Path, spec: OccupancySpec, auto: str | None, verified: str | None) -> pl.DataFrame:
     """A long or wide file as a long table."""
     import polars as pl
 
@@ -151,7 +151,7 @@ def name_of(spec: OccupancySpec) -> str:
     return f"fp ~ {spec.formulas.get('fp', 'none')}{' + (1 | site)' * spec.random_fp}"
 
 
-def _report(result: "occupancy.OccupancyFit") -> None:
+def _report(result: occupancy.OccupancyFit) -> None:
     summary = result.summary
     click.echo(
         f"Fitted {summary['occasions']:,} occasions at {summary['sites']:,} sites ({summary['design']} design). "
@@ -187,7 +187,7 @@ def _report(result: "occupancy.OccupancyFit") -> None:
         click.echo(f"Warning: {warning}")
 
 
-def _converged(records: "pl.DataFrame", name: str, spec: OccupancySpec) -> "occupancy.OccupancyFit":
+def _converged(records: pl.DataFrame, name: str, spec: OccupancySpec) -> occupancy.OccupancyFit:
     result = occupancy.fit_occupancy(records, spec)
     if problem := result.summary["problem"]:
         raise FitError(f"The model with {name} did not converge, so it cannot be compared. {problem} Try more draws.")

@@ -166,7 +166,7 @@ def _run(
     auto: str | None = None,
     verified: str | None = None,
     **options: Any,
-) -> "occupancy.OccupancyCalibration":
+) -> occupancy.OccupancyCalibration:
     from idtrail.modeling.occupancy.model import Model
     from idtrail.tabular import write_table
 
@@ -198,7 +198,7 @@ def _probe(survey: Survey) -> Survey:
     return replace(survey, nsite=100, nocc=5, psi=0.5, p11=0.5)
 
 
-def _report(study: "occupancy.OccupancyCalibration", out: Path, shown: tuple[str, ...]) -> None:
+def _report(study: occupancy.OccupancyCalibration, out: Path, shown: tuple[str, ...]) -> None:
     """`shown` names processes, or terms of occupancy and the rates."""
     import polars as pl
 

@@ -88,7 +88,7 @@ class FitJob:
     def _of_records(self, table: pl.DataFrame) -> pl.DataFrame:
         return table.with_columns(record_id=self.records["record_id"].gather(table["row"]))
 
-    def _results(self, fit: "modeling.Fit") -> dict[str, pl.DataFrame]:
+    def _results(self, fit: modeling.Fit) -> dict[str, pl.DataFrame]:
         most = min(self.experience_cap, cast("int", self.records["experience"].max() or 1))
         results = {
             "confusion": fit.confusion(pl.DataFrame({"experience": range(1, most + 1)})),

@@ -87,7 +87,7 @@ class OccupancyJob(VisitJob):
         }
         return Fitted(figures, files | as_files("occupancy", results, **self.visits.tables))
 
-    def _fit(self, histories: pl.DataFrame) -> "occupancy.OccupancyFit":
+    def _fit(self, histories: pl.DataFrame) -> occupancy.OccupancyFit:
         sites, reported = (
             each.n_unique(["site", "season"]) for each in (histories, histories.filter(pl.col("detected") > 0))
         )
@@ -116,7 +116,7 @@ class OccupancyJob(VisitJob):
             raise FitError(fit.summary["problem"])
         return fit
 
-    def _sites(self, fit: "occupancy.OccupancyFit", verified: pl.DataFrame) -> pl.DataFrame:
+    def _sites(self, fit: occupancy.OccupancyFit, verified: pl.DataFrame) -> pl.DataFrame:
         """A verified record proves its site occupied, even on a visit that was no occasion."""
         proven = verified.select("site", "season", is_certain=True).unique()
         sites = fit.sites.join(proven, on=["site", "season"], how="left").join(self.visits.sites, on="site")
@@ -132,7 +132,7 @@ class OccupancyJob(VisitJob):
         )
 
 
-def _estimates(fit: "occupancy.OccupancyFit") -> dict[str, Any]:
+def _estimates(fit: occupancy.OccupancyFit) -> dict[str, Any]:
     rates = fit.rates.rows_by_key("quantity", named=True, unique=True)
     return {
         **{name: rates["occupied_share"][name] for name in ("mean", "lower", "upper")},

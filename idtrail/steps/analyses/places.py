@@ -30,7 +30,7 @@ def with_covariates(workspace: Workspace, study: str, points: pl.DataFrame, *, i
     return points
 
 
-def known_outline(workspace: Workspace, name: str) -> "shapely.Geometry | None":
+def known_outline(workspace: Workspace, name: str) -> shapely.Geometry | None:
     """A region's polygons, or else the outline of its place, if a pull has stored that."""
     import shapely
 
@@ -46,7 +46,7 @@ def known_outline(workspace: Workspace, name: str) -> "shapely.Geometry | None":
     return None if answer is None else shapely.from_wkt(msgspec.json.decode(answer, type=str))
 
 
-def squares_around(points: pl.DataFrame, least_degrees: float) -> "shapely.Geometry":
+def squares_around(points: pl.DataFrame, least_degrees: float) -> shapely.Geometry:
     """The large squares that hold a point. Their side is a multiple of `least_degrees`, and they tell no more."""
     import shapely
 
