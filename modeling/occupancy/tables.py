@@ -93,12 +93,16 @@ def prediction_table(estimate: Estimate, table: pl.DataFrame, process: str, inte
     model = estimate.model
     if process not in model.predictors:
         raise InputError(f'This fit has no process "{process}". Choose from: {", ".join(model.predictors)}.')
-    formula = parse_formula(model.spec.formulas[process], needs_intercept=False)
-    for name in formula.columns:
-        require_column(table, name, f'the formula "{formula.text}"')
+    require_covariates(table, model.spec.formulas[process])
     if table.is_empty():
         return pl.DataFrame(schema=dict.fromkeys(("mean", "lower", "upper"), pl.Float64))
     return pl.DataFrame(_predicted(estimate, process, model.predictors[process].matrix(table), interval))
+
+
+def require_covariates(table: pl.DataFrame, text: str) -> None:
+    formula = parse_formula(text, needs_intercept=False)
+    for name in formula.columns:
+        require_column(table, name, f'the formula "{formula.text}"')
 
 
 def _predicted(estimate: Estimate, process: str, matrix: Floats, interval: float) -> dict[str, Floats]:

@@ -129,6 +129,7 @@ def test_a_file_as_typed_keeps_its_sites_and_its_checks(tmp_path):
     [
         (["fit", "s.csv", "--plot", "x"], 'No formula of this model holds "x"'),
         (["fit", "s.csv", "--auto", "y"], "Drop --auto"),
+        (["fit", "s.csv", "--occ", "x", "--grid", "grid.csv"], 'no column "x"'),
         (["fit", "s.csv", "--fp", "none", "--random-fp"], "cannot have a site effect"),
         (["calibrate", "--fp", "wind"], 'no column "wind"'),
         (["calibrate", "--p10", 5], "p10 is 5"),
@@ -139,6 +140,7 @@ def test_a_file_as_typed_keeps_its_sites_and_its_checks(tmp_path):
 )
 def test_a_mistaken_command_says_why_and_writes_nothing(occupancy, arguments, message):
     Path("s.csv").write_text("site,detected,x\na,1,1\na,0,1\nb,0,2\n")
+    Path("grid.csv").write_text("cell,height\n1,20\n")
     assert message in occupancy(*arguments, "--out", "out", fails=True)
     assert not Path("out").exists()
 

@@ -84,6 +84,7 @@ def fit(
     Or it has a row for each site, with numbered columns such as y1, y2 and y3.
     """
     from idtrail.modeling.occupancy.model import Model
+    from idtrail.modeling.occupancy.tables import require_covariates
     from idtrail.tabular import read_table, write_table
 
     claim_folder(out, (*_FILES, *_EXTRAS), table, grid)
@@ -95,7 +96,9 @@ def fit(
         from idtrail.modeling.occupancy import figures
 
         figures.following(spec, plot)
-    # A rival that the table cannot serve is refused before the first fit.
+    # A grid or a rival that cannot be served is refused before the first fit.
+    if places is not None:
+        require_covariates(places, spec.occ)
     for rival in rivals.values():
         Model(records, rival)
     result = occupancy.fit_occupancy(records, spec)
