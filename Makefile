@@ -31,7 +31,7 @@ lint: extras
 	for stage in $(STAGES); do cp -Rs "$(CURDIR)/$$stage" "$$tree/idtrail"; done && \
 	cd "$$tree" && \
 	"$(CURDIR)/$(BIN)/mypy" --config-file "$(CURDIR)/pyproject.toml" --cache-dir "$(CURDIR)/build/mypy" -p idtrail && \
-	"$(CURDIR)/$(BIN)/lint-imports" --config "$(CURDIR)/pyproject.toml" --no-cache
+	"$(CURDIR)/$(BIN)/lint-imports" "$(CURDIR)/pyproject.toml" --no-cache --no-logo
 
 docs: install
 	$(BIN)/python -c "from idtrail.sql import data_dictionary; print(data_dictionary(), end='')" > docs/tables.md

@@ -1,5 +1,6 @@
 """Where the services' behaviour is unconfirmed, or their documents disagree, the clients are right either way."""
 
+import socket
 from contextlib import closing
 from datetime import timedelta
 from email.utils import format_datetime
@@ -68,6 +69,15 @@ def test_a_page_cut_shorter_than_asked_deletes_nothing(api, world, services):
 def test_a_date_that_cannot_be_read_is_no_failure(api, monkeypatch):
     monkeypatch.setattr(server, "format_datetime", lambda *_, **__: "soon")
     assert api.search_taxa("Aves")
+
+
+def test_a_service_on_loopback_is_not_asked_through_a_proxy(api, monkeypatch):
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{deaf.getsockname()[1]}")
+        assert api.search_taxa("Aves")
 
 
 def test_retry_after_may_be_a_date(world, services, monkeypatch):

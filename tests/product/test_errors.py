@@ -39,7 +39,7 @@ BAD_FILES = {
     "other JSON": (b'{"type": "FeatureCollection", "features": []}', "has no observation id"),
     "wrong types": (b'{"id": 1, "identifications": "none"}', "not iNaturalist observation JSON"),
     "reports": (b"gbif_id,reported,verified\n1,a,b\n", "Import it with --as reports"),
-    "deep JSON": (b'{"x":' + b"[" * 200_000, "nests far deeper"),
+    "deep JSON": (b'{"x":' + b"[" * 2_000_000, "nests far deeper"),
 }
 
 

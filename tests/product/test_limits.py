@@ -83,7 +83,7 @@ def oversized(folder):
     reports = b"gbif_id,reported,verified\n" + b"1,Larus canus,\n" * 80_000
     imported = {
         (sparse(folder / "object.json", b'{"id": 1, "x": "' + b"x" * 5_000, 300 << 20),): "object of over 256 MB",
-        (written("deep.json", '{"id": 1, "x":' + "[" * 100_000 + "]" * 100_000 + "}"),): "nests far deeper",
+        (written("deep.json", '{"id": 1, "x":' + "[" * 2_000_000 + "]" * 2_000_000 + "}"),): "nests far deeper",
         ("lines.gz",): "expands over 250 times",
         ("spaces.zip",): "expands over 250 times",
         ("twice.zip",): "expands over 250 times",
