@@ -47,3 +47,32 @@ create or replace temp macro row_start(latitude, km) as
 
 create or replace temp macro site_at(longitude, latitude, km) as row_start(latitude, km)
     + floor((longitude + 180) % 360 / 360 * site_columns(row_start(latitude, km), km))::bigint;
+
+-- The taxa that a table of lower-case names covers: all that lie in them, and all that they were or became by a taxon change.
+create or replace temp macro covered_taxa(name_table, taxon_table) as table
+-- A misspelt species would protect nothing, so one that matches no taxon covers those that it nearly matches.
+with listed as (
+    select taxon_id, lifted_id, successor_ids
+    from query_table(taxon_table)
+    semi join query_table(name_table) on lower(name)[:2] = key[:2]
+        and (lower(name) = key or (is_unknown and contains(key, ' ') and damerau_levenshtein(lower(name), key) <= 2))
+),
+
+-- Records are lifted to species, so a listed subspecies protects its whole species.
+roots as (
+    select unnest(list_concat([taxon_id, lifted_id], successor_ids)) as root_id from listed
+),
+
+inside as (
+    select taxon_id from (select taxon_id, unnest(lineage) as root_id from query_table(taxon_table)) semi join roots using (root_id)
+    union
+    -- A name that is known without its lineage lies in the name that it starts with.
+    select taxon_id from query_table(taxon_table)
+    semi join query_table(name_table) on lower(name)[:2] = key[:2] and starts_with(lower(name), key || ' ')
+)
+
+select taxon_id from inside
+union
+select old.taxon_id
+from (select taxon_id, unnest(successor_ids) as successor_id from query_table(taxon_table)) as old
+semi join inside on inside.taxon_id = successor_id;

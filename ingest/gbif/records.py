@@ -17,7 +17,8 @@ TERMS = [
     *["taxonKey", "taxonRank", *HIGHER_RANKS, "species", "taxonID", "verbatimScientificName"],
 ]
 _PERIOD = r"^(?<year>[0-9]{4})(?:-(?<month>[0-9]{2})(?:-(?<day>[0-9]{2}))?)?(?:[T ].*)?$"
-_BINOMIAL = r"^([A-Z][a-z]+ [a-z][a-z-]+)(?: |$)"
+_BINOMIAL = r"^([A-Z][a-z]+ [a-z][a-z-]+)(?:[ ,]|$)"
+_SUBGENUS = r" \([A-Za-z]+\) "
 _BLURRED = r"(?i)coordinate|obscur|obfusc|generali[sz]|locality|location"
 _OBSCURING_CELL_M = 22_240
 
@@ -72,9 +73,8 @@ def occurrence_rows(
     # That held to 0.06% for all 36 obscured records of the gull download, and no other came within 1%.
     diagonal = _OBSCURING_CELL_M * (1 + pl.col("latitude").radians().cos() ** 2).sqrt()
     withheld |= is_linked & ((uncertainty / diagonal - 1).abs() < 0.002)
-    verbatim = pl.col("verbatimScientificName")
     rows = rows.with_columns(
-        published_species=pl.when(~verbatim.str.starts_with(pl.col("species"))).then(verbatim).str.extract(_BINOMIAL),
+        published_species=_published_species(),
         updated_at=calendar.times(rows["lastInterpreted"], guess_nothing=True),
         coordinate_uncertainty_m=uncertainty,
         catalog_number=pl.when(~is_linked).then("catalogNumber"),
@@ -90,6 +90,15 @@ def occurrence_rows(
         inaturalist_name=pl.when(is_linked).then("verbatimScientificName"),
     )
     return rows.select(name for name in rows.columns if name in OCCURRENCES.columns)
+
+
+def _published_species() -> pl.Expr:
+    """The species that the publisher named, where GBIF files the record under another or under none."""
+    verbatim = pl.col("verbatimScientificName")
+    name = pl.when(verbatim.str.starts_with(pl.col("species")).ne_missing(True)).then(verbatim)
+    if_capitals = name.str.head(1) + name.str.slice(1).str.to_lowercase()
+    cased = pl.when(name.str.contains("[a-z]")).then(name).otherwise(if_capitals)
+    return cased.str.replace(_SUBGENUS, " ").str.extract(_BINOMIAL)
 
 
 def _periods(terms: pl.DataFrame, calendar: cells.Calendar) -> dict[str, pl.Series]:

@@ -17,6 +17,7 @@ union
 select record_id from keyed_occurrences
 where exists (from names) and (
     lower(species) in (from names) or lower(genus) in (from names) or lower(inaturalist_name) in (from names)
+    or lower(published_species) in (from names) or lower(split_part(published_species, ' ', 1)) in (from names)
     or inaturalist_taxon_id in (from sensitive_taxa)
 )
 union

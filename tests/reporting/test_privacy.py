@@ -94,6 +94,29 @@ def test_the_name_that_gbif_files_a_species_under_is_covered_too(mixed, tmp_path
     assert rows(mixed, sql) == [(1,), (2,), (3,), (8,), (999_999,)]
 
 
+@pytest.mark.parametrize(
+    ("listed", "published", "filed_as", "observations"),
+    [
+        ("Larus vetus", CANUS, "Canolarus canus", [1, 2, 3, 4, 5]),
+        (CANUS, "Larus vetus", "Canolarus canus", [1, 2, 3, 4, 5]),
+        ("Sterna hirunda", TERN, "Thalassea hirundo", [8]),
+        ("Thalassea hirundo", TERN, "Thalassea hirundo", [8]),
+        (TERN, "Sterna (Sterna) hirundo Linnaeus, 1758", "Thalassea hirundo", [8]),
+        (TERN, "STERNA HIRUNDO, L.", "Thalassea hirundo", [8]),
+        (TERN, TERN, "", [8]),
+        ("Sterna", TERN, "", [8]),
+    ],
+)
+def test_a_publishers_name_is_covered_however_gbif_files_it(mixed, tmp_path, listed, published, filed_as, observations):
+    elsewhere = {"datasetKey": "11111111-1111-4111-8111-111111111111", "taxonID": ""}
+    filed = {"genus": filed_as.partition(" ")[0], "species": filed_as, "verbatimScientificName": published}
+    download = [occurrence(20, TERN, **elsewhere, **filed), occurrence(21, "Larus argentatus", **elsewhere)]
+    configure(mixed, f'[privacy]\nsensitive = ["{listed}"]')
+    idtrail.import_files(write_dwca(tmp_path / "download.zip", download), mixed)
+    sql = "select coalesce(gbif_id, observation_id) from verifications where is_sensitive order by 1"
+    assert [n for (n,) in rows(mixed, sql)] == [*observations, 20, 999_999]
+
+
 def test_a_name_from_any_source_or_earlier_version_counts_and_so_does_gbifs_obscuring(mixed, tmp_path):
     configure(mixed, f'[privacy]\nsensitive = ["{TERN}", "Falco rusticolus"]')
     (tmp_path / "reports.csv").write_text(f"observation_id,reported,verified\n1,{CANUS},{TERN}\n")
