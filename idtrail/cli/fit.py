@@ -26,7 +26,7 @@ _EXTRAS = (
 @click.command(context_settings={"show_default": True})
 @click.argument("table", type=_TABLE)
 @click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="Folder for the results.")
-@click.option("--model", type=click.Choice([AUTO, *MODELS]), default=AUTO, help="auto: pooled if there are votes.")
+@click.option("--model", type=click.Choice([AUTO, *MODELS]), default=AUTO, help="auto: pooled if the table needs it.")
 @click.option("--ecology", default="", metavar="FORMULA", help='Covariates of the true state: "x1 + x2".')
 @click.option("--classification", default="", metavar="FORMULA", help="Covariates of the mistakes.")
 @click.option("--reported", default=ModelSpec.reported, metavar="COLUMN", help="The first report.")
@@ -59,7 +59,7 @@ def fit(
     from idtrail.modeling.misclassification.testimony import for_table
     from idtrail.tabular import read_table, write_table
 
-    claim_folder(out, (*_FILES, *_EXTRAS), table, grid)
+    note_written = claim_folder(out, (*_FILES, *_EXTRAS), table, grid)
     spec = ModelSpec(**options)
     records = read_table(table, text=[spec.reported, spec.verified])
     spec = for_table(spec, records)
@@ -72,6 +72,7 @@ def fit(
         figures.plotted_values(records, spec, plot)
     result = modeling.fit_misclassification(records, spec)
     result.write(out)
+    note_written()
     # An earlier fit's extras would pass for this one's.
     for name in _EXTRAS:
         (out / name).unlink(missing_ok=True)

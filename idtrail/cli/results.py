@@ -1,33 +1,51 @@
 """Printing a command's results, and writing them to a folder without harming what else is there."""
 
-from collections.abc import Collection
+import hashlib
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from idtrail.errors import InputError
+from idtrail.files import replacing
 
 if TYPE_CHECKING:
     import polars as pl
 
-# Lists the files of a folder that commands wrote, and so may replace.
+# The files of a folder that commands wrote, each with its command and its checksum.
 LEDGER = ".idtrail-results"
 
 
-def claim_folder(folder: Path, names: Collection[str], *inputs: Path | None) -> None:
-    """Refuse now if writing or removing these files would harm one of the user's. They are listed at the end."""
-    ledger = folder / LEDGER
-    earlier = set(ledger.read_text(encoding="utf-8").split()) if ledger.exists() else set()
-    for name in names:
-        if (path := folder / name).exists() and (name not in earlier or any(map(path.samefile, filter(None, inputs)))):
-            raise InputError(f"The results would replace {path}. Move it, or give another folder as --out.")
+def claim_folder(folder: Path, names: Collection[str], *inputs: Path | None) -> Callable[[], None]:
+    """Refuse now if any of these files is there, and is not as this command left it.
+
+    They are noted as the command's when it ends, and whenever the function returned is called.
+    """
+    context, ledger = click.get_current_context(), folder / LEDGER
+    command = context.command_path.removeprefix(context.find_root().command_path)
+
+    def marks() -> dict[str, str]:
+        return {name: f"{_checksum(folder / name)}{command}" for name in names if (folder / name).exists()}
+
+    lines = ledger.read_text(encoding="utf-8", errors="replace").splitlines() if ledger.exists() else []
+    earlier = dict(line.partition(" ")[::2] for line in lines)
+    for name, mark in marks().items():
+        if earlier.get(name) != mark or any(map((folder / name).samefile, filter(None, inputs))):
+            raise InputError(f"The results would replace {folder / name}. Move it, or give another folder as --out.")
 
     def note() -> None:
-        if written := sorted(name for name in {*earlier, *names} if (folder / name).exists()):
-            ledger.write_text("\n".join(written) + "\n", encoding="utf-8")
+        if written := marks():
+            with replacing(ledger) as partial:
+                text = "".join(f"{name} {mark}\n" for name, mark in sorted((earlier | written).items()))
+                partial.write_text(text, encoding="utf-8")
 
-    click.get_current_context().call_on_close(note)
+    return context.call_on_close(note)
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def echo_table(table: pl.DataFrame) -> None:

@@ -29,8 +29,10 @@ def for_table(spec: ModelSpec, table: pl.DataFrame) -> ModelSpec:
     """The spec with its model chosen, if that was left open."""
     if spec.model != AUTO:
         return spec
-    has_votes = find_column(table, VOTES) is not None
-    return replace(spec, model=POOLED if has_votes and spec.priors != "paper" else "variable")
+    votes = find_column(table, VOTES)
+    has_votes = votes is not None and not votes.dtype.is_numeric() and votes.count() > 0
+    needs_pooled = has_votes or spec.region or spec.observer
+    return replace(spec, model=POOLED if needs_pooled and spec.priors != "paper" else "variable")
 
 
 def read_testimony(

@@ -12,6 +12,7 @@ from idtrail.errors import InputError, TooFewRecordsError
 from idtrail.modeling import PRIORS, ModelSpec, compile_models, fit_misclassification
 from idtrail.modeling.inference import diagnostics
 from idtrail.modeling.misclassification.model import Model
+from idtrail.modeling.misclassification.testimony import for_table
 
 FILES = [
     ".idtrail-results",
@@ -61,7 +62,7 @@ def test_a_warm_fit_is_quiet_loads_no_pymc_and_writes_what_arviz_reads(records, 
         (lambda t: t, ["--count", "chance"], "whole number"),
         (lambda t: t, ["--holdout", "experience"], "Use 1 and 0"),
         (lambda t: t, ["--draws", "10"], "multiple of four"),
-        (lambda t: t, ["--region", "experience"], 'Use "pooled"'),
+        (lambda t: t, ["--model", "variable", "--region", "experience"], 'Use "pooled"'),
         (lambda t: t, ["--model", "pooled", "--priors", "paper"], "no priors"),
         (lambda t: t, ["--validate-latest", "reported"], "must hold dates"),
         (lambda t: t.with_columns(pl.col("reported") + "?"), ["--model", "fixed-covariate"], "spelt as the states"),
@@ -111,6 +112,20 @@ def test_a_file_of_the_users_is_neither_replaced_nor_removed(records, tmp_path, 
     theirs.write_text("mine")
     result = run_fit(records, tmp_path)
     assert (result.exit_code, f"would replace {theirs}" in result.stderr, theirs.read_text()) == (1, True, "mine")
+
+
+def test_results_are_replaced_only_by_their_own_command_and_only_if_unchanged(records, tmp_path):
+    assert [run_fit(records, tmp_path).exit_code for _ in range(2)] == [0, 0]
+    other = CliRunner().invoke(main, ["occupancy", "fit", str(tmp_path / "table.csv"), "--out", str(tmp_path / "fit")])
+    assert "would replace" in other.stderr
+    (theirs := tmp_path / "fit" / "summary.json").write_text("mine")
+    assert (f"would replace {theirs}" in run_fit(records, tmp_path).stderr, theirs.read_text()) == (True, "mine")
+
+
+def test_the_default_model_is_not_swayed_by_a_count_of_votes_and_varies_by_region(records):
+    counted, empty = (records.with_columns(votes=each) for each in (3, pl.lit(None, pl.String)))
+    assert [for_table(ModelSpec(), table).model for table in (counted, empty)] == ["variable", "variable"]
+    assert for_table(ModelSpec(region="country"), records).model == "pooled"
 
 
 def test_the_default_model_reads_votes_where_there_are_any(records):

@@ -87,7 +87,7 @@ def fit(
     from idtrail.modeling.occupancy.tables import require_covariates
     from idtrail.tabular import read_table, write_table
 
-    claim_folder(out, (*_FILES, *_EXTRAS), table, grid)
+    note_written = claim_folder(out, (*_FILES, *_EXTRAS), table, grid)
     spec = OccupancySpec(**options)
     rivals = {name_of(rival): rival for rival in (replace(spec, fp=text, random_fp=False) for text in compare)}
     rivals.pop(name_of(spec), None)
@@ -103,6 +103,7 @@ def fit(
         Model(records, rival)
     result = occupancy.fit_occupancy(records, spec)
     result.write(out)
+    note_written()
     # An earlier fit's extras would pass for this one's.
     for name in _EXTRAS:
         (out / name).unlink(missing_ok=True)
