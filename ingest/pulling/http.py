@@ -47,10 +47,18 @@ class UnreachableError(ServiceError):
         self.status = status
 
 
+class PauseError(UnreachableError):
+    """A service asked to be left alone for longer than a run will wait."""
+
+
 class _BusyError(Exception):
     def __init__(self, response: requests.Response) -> None:
         super().__init__(f"status {response.status_code}")
         self.response = response
+
+    @property
+    def is_long_pause(self) -> bool:
+        return (self.asked_seconds or 0) > MAX_WAIT_SECONDS
 
     @property
     def asked_seconds(self) -> float | None:
@@ -111,6 +119,12 @@ class Client:
         try:
             return retrying(lambda: self._attempt(method, path, read, options))
         except _PASSING as error:
+            if isinstance(error, _BusyError) and error.is_long_pause:
+                raise PauseError(
+                    f"{self.name} asked for a pause of {(error.asked_seconds or 0) / 60:,.0f} minutes. "
+                    "Run again after that.",
+                    error.response.status_code,
+                ) from error
             raise UnreachableError(
                 f"{self.name} at {self.service.url} could not be reached: {_cause(error)}, "
                 f"after {retrying.statistics['attempt_number']} attempts. "
@@ -157,7 +171,7 @@ class Client:
 
     def _stop(self, state: tenacity.RetryCallState) -> bool:
         error = state.outcome and state.outcome.exception()
-        if isinstance(error, _BusyError) and (error.asked_seconds or 0) > MAX_WAIT_SECONDS:
+        if isinstance(error, _BusyError) and error.is_long_pause:
             return True
         is_absent = isinstance(error, requests.ConnectionError) and not self._has_answered
         return state.attempt_number >= self.service.attempts or (
@@ -181,8 +195,6 @@ def _http_time(text: str) -> datetime | None:
 
 def _cause(error: BaseException) -> str:
     if isinstance(error, _BusyError):
-        if (seconds := error.asked_seconds or 0) > MAX_WAIT_SECONDS:
-            return f"it answered with {error}, and asked for a pause of {seconds / 60:,.0f} minutes"
         return f"it kept answering with {error}"
     if isinstance(error, requests.Timeout):
         return "it timed out"

@@ -23,7 +23,7 @@ def embed_photos(
     """Without an executor, a thread for each core does the work."""
     tasks: deque[tuple[Sequence[int], Future[list[worker.Embedding | str]]]] = deque()
     with (
-        nullcontext(executor) if executor else ThreadPoolExecutor(_cores()) as pool,
+        nullcontext(executor) if executor else ThreadPoolExecutor(os.process_cpu_count()) as pool,
         progress("Embedding photos", len(photo_ids), "photos") as advance,
     ):
 
@@ -42,7 +42,3 @@ def embed_photos(
         finally:
             for _, task in tasks:
                 task.cancel()
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -11,7 +11,7 @@ import requests
 
 from idtrail.errors import ServiceError
 from idtrail.ingest.pulling.budget import Budget
-from idtrail.ingest.pulling.http import Client, RefusedError, UnreachableError
+from idtrail.ingest.pulling.http import Client, PauseError, RefusedError, UnreachableError
 from idtrail.ingest.vision.cache import PhotoCache
 from idtrail.progress import progress
 from idtrail.settings import Settings
@@ -87,6 +87,8 @@ def _fetch_from(
         except RefusedError as refusal:
             content, forbidden = "missing", forbidden + 1 if refusal.status == 403 else 0
         except UnreachableError as error:
+            if isinstance(error, PauseError) or error.status == 429:
+                return str(error)
             unreachable.append(photo)
             if len(unreachable) == min(MAX_UNREACHABLE, len(photos)):
                 if not answers():

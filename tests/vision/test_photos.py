@@ -96,6 +96,19 @@ def test_a_host_that_is_down_or_refuses_everything_is_left_alone(services, cache
     assert {n for n, fault in faults(cache).items() if fault is None} == {1}
 
 
+@pytest.mark.parametrize(("status", "pause", "requests"), [("503", 3600, 1), ("429", None, 2)])
+def test_a_host_that_throttles_is_left_alone_and_no_photo_is_blamed(
+    services, cache, fetch, monkeypatch, status, pause, requests
+):
+    fetch([1])
+    # The stand-in's media host sends no Retry-After.
+    monkeypatch.setattr("idtrail.ingest.pulling.http._BusyError.asked_seconds", pause)
+    services.faults.inject(status, times=None)
+    with pytest.raises(ServiceError, match=r"pause of 60 minutes|status 429"):
+        fetch(range(2, 9), attempts=2)
+    assert (len(media_requests(services)), faults(cache)) == (1 + requests, {1: None})
+
+
 def test_a_run_of_bad_photos_is_not_blamed_on_a_host_that_answers(services, cache, fetch):
     fetch([1])
     for number in (2, 3, 4):
