@@ -107,6 +107,11 @@ def _check_health(url: str, log: Path | None = None) -> None:
         if log:
             said = log.read_text(errors="replace").strip().rsplit("\n", 1)[-1] or "it timed out"
             raise ServiceError(f"Prefect's server did not start: {said}") from error
+        if isinstance(error, httpx.HTTPStatusError) and error.response.status_code == httpx.codes.UNAUTHORIZED:
+            raise ServiceError(
+                f"The Prefect server at {url} asks for a password. Set PREFECT_API_AUTH_STRING. "
+                f"`idtrail serve` keeps its own in cache/prefect/{LOGIN_FILE}."
+            ) from error
         raise ServiceError(
             f"The Prefect server at {url} could not be reached. Start it, or unset PREFECT_API_URL to run without one."
         ) from error

@@ -110,15 +110,17 @@ class Workspace:
 
     def manifest(self) -> Manifest:
         path = self.store / "manifest.json"
-        if path.exists():
-            # A fit whose folder has been removed is as if never made, so that its region is due again.
-            manifest, held = read_manifest(path), {None, *(folder.name for folder in self.fits.glob("*"))}
-            manifest.fits = [fit for fit in manifest.fits if fit.fit_id in held]
-            manifest.attempts = [attempt for attempt in manifest.attempts if attempt.fit_id in held]
-            return manifest
-        if any(self.batches.glob("*.parquet")):
-            raise WorkspaceError(f"{path} is missing, though there are stored batches. {RESTORE}")
-        return Manifest()
+        try:
+            manifest = read_manifest(path)
+        except FileNotFoundError:
+            if any(self.batches.glob("*.parquet")):
+                raise WorkspaceError(f"{path} is missing, though there are stored batches. {RESTORE}") from None
+            return Manifest()
+        # A fit whose folder has been removed is as if never made, so that its region is due again.
+        held = {None, *(folder.name for folder in self.fits.glob("*"))}
+        manifest.fits = [fit for fit in manifest.fits if fit.fit_id in held]
+        manifest.attempts = [attempt for attempt in manifest.attempts if attempt.fit_id in held]
+        return manifest
 
     def journal(self) -> Journal:
         """One that is lost or damaged reads as if nothing had run, and the next run writes it afresh."""
@@ -187,8 +189,8 @@ class Workspace:
         for batch in _unnamed(self.batches, {batch.file for batch in manifest.batches}):
             batch.unlink()
         for folder in _unnamed(self.fits, {fit.fit_id for fit in manifest.fits}):
-            # A user's own folder may have such a name. Ours is moved first, so that a kill leaves no part of it here.
-            if (folder / "inputs.json").is_file() and (folder / "records.parquet").is_file():
+            # Ours is moved first, so that a kill leaves no part of it here.
+            if _is_fit(folder):
                 move_durably(folder, doomed := self.store / "scratch" / uuid.uuid4().hex)
                 shutil.rmtree(doomed)
 
@@ -234,6 +236,14 @@ class Workspace:
 
 def example_settings() -> str:
     return resources.files("idtrail").joinpath("template.toml").read_text(encoding="utf-8")
+
+
+def _is_fit(folder: Path) -> bool:
+    """A user's own folder, or their copy of a fit, may have a name like a fit's."""
+    try:
+        return msgspec.json.decode((folder / "inputs.json").read_bytes(), type=dict).get("fit_id") == folder.name
+    except OSError, msgspec.DecodeError:
+        return False
 
 
 def _unnamed(folder: Path, names: set[str] | set[str | None]) -> list[Path]:

@@ -7,6 +7,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
+from compression import zstd
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -23,7 +24,7 @@ MAX_EXPANSION, ALWAYS_UNPACKED_BYTES = 250, 16 << 20
 MAX_WHOLE_BYTES = 2 << 30
 _DAMAGE: tuple[Any, ...] = (
     *(EOFError, igzip.BadGzipFile, isal_zlib.error),
-    *(zipfile.BadZipFile, zlib.error, lzma.LZMAError),
+    *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, zstd.ZstdError),
 )
 # What macOS, Windows, Office, Hadoop and Spark leave beside data.
 _CLUTTER = re.compile(

@@ -178,6 +178,8 @@ def test_serve_keeps_a_pause_and_outlives_the_loss_of_prefects_database(fitted, 
             assert "already being served" in process("serve", "-w", workspace, "--port", 0).stderr
             assert httpx.post(f"{api.url}/deployments/filter", trust_env=False).status_code == 401
             assert api.login.stat().st_mode & 0o077 == 0
+            stranger = process("run", "-w", workspace, env=environment | {"PREFECT_API_URL": api.url})
+            assert "asks for a password" in stranger.stderr
             shared = {"PREFECT_API_URL": api.url, "PREFECT_API_AUTH_STRING": api.login.read_text()}
             other = process("serve", "-w", configure(tmp_path / "other", ""), env=environment | shared)
             assert "Give this workspace a `name`" in other.stderr

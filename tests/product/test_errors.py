@@ -5,6 +5,7 @@ import json
 import socket
 import subprocess
 import sys
+import zipfile
 
 import pytest
 
@@ -59,6 +60,10 @@ def test_a_cut_or_explosive_archive_a_missing_file_and_a_wrong_as(import_records
     archive.write_bytes(content[:-200])
     assert_refused(workspace, "truncated or damaged", "import", archive)
     archive.write_bytes(content[:2000] + bytes(20) + content[2020:])
+    assert_refused(workspace, "truncated or damaged", "import", archive)
+    with zipfile.ZipFile(archive, "w", zipfile.ZIP_ZSTANDARD) as packed:
+        packed.writestr("occurrence.txt", gbif_text([occurrence(1)]))
+    archive.write_bytes(archive.read_bytes().replace(b"\x28\xb5\x2f\xfd", bytes(4)))
     assert_refused(workspace, "truncated or damaged", "import", archive)
     write_dwca(archive, [occurrence(1, locality=" " * 50_000_000)])
     assert_refused(workspace, "expands over", "import", archive)
@@ -138,11 +143,14 @@ def test_a_manifest_from_before_a_compaction_removes_nothing(import_records):
     assert_refused(workspace, "Restore the whole workspace", "cite")
 
 
-def test_a_users_folder_that_is_named_like_a_fit_stays(workspace, import_records):
-    (theirs := workspace / "fits" / "mine-202612011430").mkdir(parents=True)
-    (theirs / "inputs.json").write_text("{}")
+def test_a_superseded_fit_is_swept_but_not_a_users_copy_of_it(workspace, import_records):
+    for name in ("gulls-202612011430", "paper-gulls-202612011430"):
+        (folder := workspace / "fits" / name).mkdir(parents=True)
+        (folder / "inputs.json").write_text('{"fit_id": "gulls-202612011430"}')
+        (folder / "records.parquet").touch()
+    (workspace / "fits" / "mine-202612011430").mkdir()
     import_records(observation(1))
-    assert (theirs / "inputs.json").exists()
+    assert {each.name for each in (workspace / "fits").iterdir()} == {"mine-202612011430", "paper-gulls-202612011430"}
 
 
 def test_a_damaged_batch_or_database_is_named(import_records, tmp_path):
