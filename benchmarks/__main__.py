@@ -37,6 +37,7 @@ def main(chosen):
     if chosen:
         return
     machine = f"{os.cpu_count()} {platform.machine()} cores under {platform.system()}"
+    machine += f", with Python {platform.python_version()}"
     minutes = (time.monotonic() - started) / 60
     section = [
         f"\nOne run of {minutes:.0f} minutes on {datetime.now(UTC):%Y-%m-%d}, on {machine}.\n",

@@ -21,7 +21,7 @@ def run(
     reconcile: bool = False,
     accept_shrink: bool = False,
     refit_all: bool = False,
-) -> Run:
+) -> "Run":  # noqa: UP037  Unquoted, it breaks `inspect.signature`.
     """Pull, link, score, refit the regions that are due and publish, as a Prefect flow. No server needs setting up.
 
     If any part fails, the rest is still done, and `RunFailedError` is raised with the whole outcome.

@@ -78,7 +78,7 @@ def export(
     photo_licences: Sequence[str] = (),
     crs: str | None = None,
     internal: bool = False,
-) -> Exported:
+) -> "Exported":  # noqa: UP037  Unquoted, it breaks `inspect.signature`.
     """Write a table in the format that `out` ends in. Unless it is `internal`, it is fit to send outside."""
     from idtrail.reporting.exports import Selection, export_table
 

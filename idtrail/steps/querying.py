@@ -22,7 +22,7 @@ MEMORY_MB = 4_000
 
 def query(
     sql: str, workspace: Workspace | str | Path = ".", params: Sequence[object] = (), *, pin: str | None = None
-) -> pl.DataFrame:
+) -> "pl.DataFrame":  # noqa: UP037  Unquoted, it breaks `inspect.signature`.
     """Run a query on the published tables, or on a pin's. `params` fill its `?` marks."""
     with published_database(workspace, pin) as db:
         return cast("pl.DataFrame", rows_of(db, sql, params).pl())

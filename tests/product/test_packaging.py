@@ -1,5 +1,8 @@
+import inspect
 import tomllib
 from pathlib import Path
+
+import idtrail
 
 ROOT = Path(__file__).parents[2]
 
@@ -12,3 +15,9 @@ def test_every_package_is_listed_for_the_wheel():
         for marker in (ROOT / folder).rglob("__init__.py")
     }
     assert found == set(setuptools["packages"])
+
+
+def test_every_public_function_has_a_signature_that_tools_can_read():
+    functions = [each for name in idtrail.__all__ if inspect.isfunction(each := getattr(idtrail, name))]
+    assert idtrail.query in functions
+    assert all(inspect.signature(each).return_annotation is not inspect.Signature.empty for each in functions)
