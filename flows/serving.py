@@ -67,9 +67,10 @@ def _served(defined: dict[str, Any]) -> RunnerDeployment:
 async def _serve_until_lost(served: list[RunnerDeployment], url: str, database: Path | None) -> bool:
     # A pause at shutdown could not be told from the user's own, which must last.
     runner = Runner(pause_on_shutdown=False, limit=1)
+    opened = database.stat() if database else None
     ids = [await runner.aadd_deployment(each) for each in served]
     log.info("Serving %s on %s", ", ".join(each.full_name for each in served), url)
-    watch = asyncio.create_task(_stop_when_lost(runner, ids[0], database))
+    watch = asyncio.create_task(_stop_when_lost(runner, ids[0], database, opened))
     try:
         await runner.start()
     except* (httpx.HTTPError, RuntimeError) as errors:
@@ -86,17 +87,19 @@ def _refuse_to_take_over(workspace: Workspace, name: str) -> None:
             )
 
 
-async def _stop_when_lost(runner: Runner, deployment_id: UUID, database: Path | None) -> None:
+async def _stop_when_lost(
+    runner: Runner, deployment_id: UUID, database: Path | None, opened: os.stat_result | None
+) -> None:
     """With its deployments deleted, the runner would go on asking for their runs, and never get one."""
-    misses, opened = 0, database.stat() if database else None
+    misses = 0
     async with get_client() as client:
         while misses < MAX_MISSES:
             await asyncio.sleep(runner.query_seconds)
             misses += 1
             with suppress(ObjectNotFound, httpx.HTTPError, FileNotFoundError):
-                await client.read_deployment(deployment_id)
                 # A server goes on answering from a deleted database, through the connections that it has open.
                 if not (database and opened) or os.path.samestat(opened, database.stat()):
+                    await client.read_deployment(deployment_id)
                     misses = 0
     log.info("Prefect's server has gone, or no longer has the deployments. Starting over.")
     await runner.astop()
